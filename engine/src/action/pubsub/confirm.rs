@@ -1,0 +1,81 @@
+//! The end of an exchange's publishing: whether its batch counts as published, and how long that took.
+
+use super::Topic;
+use super::collect::Haul;
+use super::held::Extra;
+use super::line::{Line, Sent};
+use super::local::Local;
+use super::outbox::Fate;
+use crate::action::{Halt, Vu};
+use crate::driver::{Driver, Usage};
+use crate::message::Time;
+
+/// What one exchange has done so far.
+#[derive(Default)]
+pub struct Tally {
+    pub sent: Sent,
+    pub fate: Fate,
+    pub haul: Haul,
+}
+
+impl<D: Driver> Local<D> {
+    /// Counts the batch as published once the broker has confirmed it, by its echo or else by a barrier.
+    #[inline(always)]
+    pub fn confirm(
+        &self,
+        line: &Line<'_, D>,
+        topic: &Topic<D>,
+        extra: &mut Extra<D>,
+        tally: &Tally,
+        vu: &mut Vu,
+    ) -> impl Future<Output = Result<Fate, Halt>> {
+        #[inline(always)]
+        async move {
+            let (Tally { sent: Sent { batch, .. }, haul, .. }, meters) = (tally, &self.listener.meters);
+            match extra {
+                _ if batch.messages == 0 => return Ok(Fate::Unpublished),
+                Extra::Outbox(outbox) => {
+                    return match outbox.post(line, topic, batch, meters, vu) {
+                        Some(fate) => fate,
+                        None => Box::pin(outbox.ask(line, topic, batch, meters, vu)).await,
+                    };
+                }
+                _ if haul.echoed_at.is_none() => {
+                    Box::pin(line.barrier(topic, Usage::Publish, batch.started, vu)).await?
+                }
+                _ => {}
+            }
+            line.credit(topic, batch, meters)?;
+            // A barrier that follows a wait in vain says nothing about how long the publish took.
+            let confirmed_at = if self.listener.echo.is_some() { haul.echoed_at } else { Some(Time::now()) };
+            if let (Some(publish_ms), Some(confirmed_at)) = (meters.publish, confirmed_at) {
+                vu.worker.recorder.time(publish_ms, confirmed_at.nanos_since(batch.started));
+            }
+            Ok(Fate::Published)
+        }
+    }
+
+    /// Waits for the broker's verdicts on the batch, or leaves that to the clerk if all has gone well so far.
+    pub async fn hear(
+        &self,
+        line: &Line<'_, D>,
+        extra: &Extra<D>,
+        is_well: bool,
+        sent: &mut Sent,
+        vu: &mut Vu,
+    ) -> Result<Fate, Halt> {
+        let (Some(mut acks), meters) = (sent.acks.take(), &self.listener.meters) else { return Ok(Fate::Unpublished) };
+        line.link.inspect(|link| self.dialer.ping_if_due(link, sent.batch.started));
+        let clerk = if let Extra::Clerk(clerk) = extra { Some(clerk) } else { None };
+        if let Some((clerk, link)) = clerk.filter(|clerk| is_well && clerk.is_going_well()).zip(line.link) {
+            clerk.post(&mut acks, &sent.batch, link.generation(), vu).await;
+            return Ok(Fate::Pending);
+        }
+        line.hear(&mut acks, sent.batch.started, meters, vu).await?;
+        clerk.inspect(|clerk| clerk.note_success());
+        if let Some((publish_ms, confirmed_at)) = meters.publish.zip(acks.ended_at) {
+            vu.worker.recorder.time(publish_ms, confirmed_at.nanos_since(sent.batch.started));
+        }
+        Ok(Fate::Published)
+    }
+}

@@ -1,0 +1,150 @@
+//! The in-process bus. It behaves as core NATS does, so that comparing the two isolates the broker's cost.
+
+mod audience;
+mod bus;
+mod own;
+
+use std::cell::RefCell;
+use std::future::ready;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use bus::{Bus, Membership, Topic};
+use own::{OwnRoutes, RouteKey};
+
+use super::{
+    Ack, Connection, Driver, Failure, Feature, Inbox, Lifetime, Message, Outgoing, Problem, Settings, Support, Usage,
+};
+use crate::message::{reply, subject};
+
+const INBOX: &str = "_INBOX.";
+
+#[derive(Debug, Default)]
+pub struct Memory(Arc<Bus>);
+
+impl Driver for Memory {
+    const NAME: &str = "memory";
+    const IN_PROCESS: bool = true;
+    const WILDCARDS: &[char] = &['*', '>'];
+
+    type Subject = Topic;
+    type Connection = Port;
+
+    fn new(_: Settings<'_>) -> Result<Self, Problem> {
+        Ok(Self::default())
+    }
+
+    fn label(&self) -> &str {
+        Self::NAME
+    }
+
+    /// It takes headers so that one file serves every driver. Nothing could read them.
+    fn supports(&self, feature: Feature) -> Support {
+        matches!(feature, Feature::Headers | Feature::Requests | Feature::Groups).into()
+    }
+
+    fn reply_inbox(&self) -> Option<Topic> {
+        Some(Topic::new(&format!("{INBOX}{:016x}", fastrand::u64(..))))
+    }
+
+    fn subject(&self, text: &str, usage: Usage) -> Result<Topic, String> {
+        subject::check(text, usage == Usage::Subscribe).map(|()| Topic::new(text))
+    }
+
+    fn matches(pattern: &str, subject: &str) -> bool {
+        subject::matches(pattern, subject)
+    }
+
+    async fn connect(&self, _: Lifetime) -> Result<Port, Failure> {
+        Ok(Port(Rc::new(Shared { bus: self.0.clone(), own: RefCell::default() })))
+    }
+}
+
+/// One VU's access to the bus.
+#[derive(Debug)]
+pub struct Port(Rc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    bus: Arc<Bus>,
+    own: RefCell<OwnRoutes>,
+}
+
+#[derive(Debug)]
+pub struct Subscription {
+    port: Rc<Shared>,
+    own: Option<RouteKey>,
+    _on_bus: Option<Box<Membership>>,
+}
+
+impl Connection for Port {
+    type Subject = Topic;
+    type Subscription = Subscription;
+
+    #[inline(always)]
+    fn subscribe(
+        &self,
+        topic: &Topic,
+        group: Option<&str>,
+        inbox: &Inbox,
+    ) -> impl Future<Output = Result<Subscription, Failure>> {
+        let Shared { bus, own } = &*self.0;
+        let own = if inbox.owner().is_some() { Some(own.borrow_mut().add(topic, inbox)) } else { None };
+        let on_bus = (own.is_none() || inbox.expects_unstamped()).then(|| Box::new(bus.join(topic, group, inbox)));
+        ready(Ok(Subscription { port: self.0.clone(), own, _on_bus: on_bus }))
+    }
+
+    #[inline(always)]
+    fn publish(&self, topic: &Topic, outgoing: Outgoing<'_>) -> impl Future<Output = Result<Option<Ack>, Failure>> {
+        let (Shared { bus, own }, Outgoing { payload, stamp, at, envelope, .. }) = (&*self.0, outgoing);
+        if (envelope.is_some() || stamp.is_none()) && pass_request_or_reply(bus, topic, outgoing) {
+            return ready(Ok(None));
+        }
+        if bus.may_want(topic) {
+            bus.deliver(topic, Message::new(payload.to_bytes(), stamp.copied(), at), stamp.is_none());
+        }
+        if let Some(stamp) = stamp {
+            own.borrow().visit(
+                topic,
+                #[inline(always)]
+                |inbox| inbox.push(Message::new(payload.to_bytes(), Some(*stamp), at)),
+            );
+        }
+        ready(Ok(None))
+    }
+
+    async fn confirm(&self, _: Option<(&Topic, Usage)>) -> Result<(), Failure> {
+        Ok(())
+    }
+
+    async fn lost(&self) -> Failure {
+        std::future::pending().await
+    }
+}
+
+/// Gives whether it was either.
+fn pass_request_or_reply(
+    bus: &Bus,
+    topic: &Topic,
+    Outgoing { payload, stamp, at, envelope, .. }: Outgoing<'_>,
+) -> bool {
+    if let Some(reply_to) = envelope.and_then(|envelope| envelope.reply_to.as_ref()) {
+        let request = Message::new(payload.to_bytes(), stamp.copied(), at).replying_to(reply_to.clone());
+        if let (false, Some((inbox, request))) = (bus.deliver(topic, request, stamp.is_none()), reply::split(reply_to))
+        {
+            bus.deliver_exactly(inbox, Message::no_responders(request, at));
+        }
+        return true;
+    }
+    let answered = Some(topic.as_ref()).filter(|subject| subject.starts_with(INBOX)).and_then(reply::split);
+    answered
+        .inspect(|(inbox, request)| bus.deliver_exactly(inbox, Message::new(payload.to_bytes(), Some(*request), at)))
+        .is_some()
+}
+
+impl Drop for Subscription {
+    #[inline]
+    fn drop(&mut self) {
+        self.own.inspect(|key| self.port.own.borrow_mut().remove(*key));
+    }
+}

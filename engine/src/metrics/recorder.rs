@@ -1,0 +1,108 @@
+//! Where the VUs of one thread count: no lock, no atomic, no name.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+
+use super::interval::FailureTally;
+use super::{CounterId, Distribution, HistogramId, Interval, RateId, Registry, StepId};
+use crate::message::Time;
+use crate::model::{Cause, Failure};
+
+/// For one interval, so that a flood of events cannot take memory.
+const MOST_EVENTS: usize = 128;
+
+#[derive(Debug)]
+pub struct Recorder {
+    counters: Box<[Cell<u64>]>,
+    histograms: Box<[RefCell<Distribution>]>,
+    failures: RefCell<BTreeMap<(StepId, Cause), FailureTally>>,
+    events: RefCell<Vec<String>>,
+    /// When the metrics are next to start afresh, and when they last did.
+    restart_at: Cell<Time>,
+    restarted_at: Cell<Time>,
+    before_restart: RefCell<Option<Interval>>,
+}
+
+impl Recorder {
+    pub fn new(registry: &Registry) -> Self {
+        Self {
+            counters: (0..registry.counters).map(|_| Cell::default()).collect(),
+            histograms: (0..registry.histograms).map(|_| RefCell::default()).collect(),
+            failures: RefCell::default(),
+            events: RefCell::default(),
+            restart_at: Cell::new(Time::NEVER),
+            restarted_at: Cell::default(),
+            before_restart: RefCell::default(),
+        }
+    }
+
+    #[inline]
+    pub fn add(&self, counter: CounterId, amount: u64) {
+        self.counters[counter.0 as usize].update(|count| count + amount);
+    }
+
+    #[inline]
+    pub fn sample(&self, rate: RateId, failed: bool) {
+        self.add(CounterId(rate.0 + u32::from(failed)), 1);
+    }
+
+    #[inline]
+    pub fn time(&self, histogram: HistogramId, nanos: u64) {
+        self.histograms[histogram.0 as usize].borrow_mut().record(nanos);
+    }
+
+    /// `ticket` is that of the iteration that failed.
+    pub fn failure(&self, step: StepId, ticket: u64, example: Failure) {
+        FailureTally { count: 1, ticket, example }.add_to(&mut self.failures.borrow_mut(), step);
+    }
+
+    pub fn event(&self, text: String) {
+        let mut events = self.events.borrow_mut();
+        if events.len() < MOST_EVENTS {
+            events.push(text);
+        }
+    }
+
+    pub fn restart_at(&self, time: Time) {
+        self.restart_at.set(time);
+    }
+
+    /// Called with each reading of the clock that a message is counted by, so that the cut between what is measured
+    /// and what is not falls at the same moment on every thread.
+    #[inline]
+    pub fn mind_the_time(&self, now: Time) {
+        if now >= self.restart_at.get() {
+            self.restart();
+        }
+    }
+
+    #[cold]
+    fn restart(&self) {
+        self.restarted_at.set(self.restart_at.replace(Time::NEVER));
+        self.before_restart.borrow_mut().get_or_insert_default().add(&self.take());
+    }
+
+    /// Whether a message stamped at this time is in the metrics.
+    #[inline]
+    pub fn measures(&self, sent_at: Time) -> bool {
+        sent_at >= self.restarted_at.get()
+    }
+
+    /// What [`take`](Self::take) leaves out, if the metrics have started afresh since the last call.
+    pub fn take_unmeasured(&self) -> Option<Interval> {
+        self.before_restart.take()
+    }
+
+    /// Everything since the last call.
+    pub fn take(&self) -> Interval {
+        Interval {
+            counters: self.counters.iter().map(Cell::take).collect(),
+            histograms: self.histograms.iter().map(RefCell::take).collect(),
+            failures: self.failures.take(),
+        }
+    }
+
+    pub fn take_events(&self) -> Vec<String> {
+        self.events.take()
+    }
+}

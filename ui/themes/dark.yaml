@@ -1,0 +1,13 @@
+# Soft colours on a near-black background.
+background: "#14161f"
+text: "#d8dce8"
+muted: "#8f98b3"
+border: "#3d445c"
+accent: "#5ccfe6"
+good: "#87d96c"
+warn: "#f2c366"
+bad: "#ff7a8a"
+latency: "#b392f0"
+published: "#e6e9f2"
+received: "#4f8fe8"
+backlog: "#d9a14a"

@@ -1,0 +1,13 @@
+# The brightest colours on black.
+background: "#000000"
+text: "#ffffff"
+muted: "#dcdcdc"
+border: "#b0b0b0"
+accent: "#00ffff"
+good: "#3dff5c"
+warn: "#ffee00"
+bad: "#ff8a8a"
+latency: "#ff9cff"
+published: "#ffffff"
+received: "#66b8ff"
+backlog: "#ffc247"

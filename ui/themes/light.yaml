@@ -1,0 +1,13 @@
+# Deep colours on a paper-white background.
+background: "#fbfaf7"
+text: "#22262e"
+muted: "#5c6472"
+border: "#b9bdc6"
+accent: "#00688f"
+good: "#1a7433"
+warn: "#8a5a00"
+bad: "#c0263c"
+latency: "#7a4fc9"
+published: "#22262e"
+received: "#2f6fd0"
+backlog: "#a8620a"
