@@ -170,7 +170,7 @@ impl Alarm {
                 Err(expiry) => return Poll::Ready(expiry),
             };
             self.spent = 0;
-            self.leash.wake_with(cx);
+            self.leash.bell.listen(cx);
             let timer = self.timer.get_or_insert_with(|| Box::pin(tokio::time::sleep_until(look_at)));
             timer.as_mut().reset(look_at);
             ready!(timer.as_mut().poll(cx));

@@ -1,14 +1,15 @@
 //! How a pool reaches one of its VUs: to give it a turn, or to tell it to end.
 
 use std::cell::Cell;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 
+use super::bell::Bell;
 use crate::message::Time;
 
 #[derive(Default)]
 pub struct Leash {
     ending: Cell<Option<Ending>>,
-    waker: Cell<Option<Waker>>,
+    pub bell: Bell,
     /// When the paced iteration that it has been given was due, or 0.
     turn: Cell<Time>,
 }
@@ -47,7 +48,7 @@ impl Leash {
         let first = self.ending.get().unwrap_or(ending);
         let (cut_at, is_hopeless) = (first.cut_at.min(ending.cut_at), first.is_hopeless || ending.is_hopeless);
         self.ending.set(Some(Ending { cut_at, is_hopeless, ..first }));
-        self.wake();
+        self.bell.ring();
     }
 
     #[inline]
@@ -56,30 +57,18 @@ impl Leash {
     }
 
     pub fn poll_ending(&self, cx: &Context<'_>) -> Poll<()> {
-        self.wake_with(cx);
+        self.bell.listen(cx);
         if self.ending().is_some() { Poll::Ready(()) } else { Poll::Pending }
     }
 
     #[inline]
     pub fn give_turn(&self, due: Time) {
         self.turn.set(due);
-        self.wake();
+        self.bell.ring();
     }
 
     #[inline]
     pub fn take_turn(&self) -> Option<Time> {
         Some(self.turn.take()).filter(|due| *due != Time(0))
-    }
-
-    #[inline]
-    pub fn wake(&self) {
-        if let Some(waker) = self.waker.take() {
-            waker.wake();
-        }
-    }
-
-    pub fn wake_with(&self, cx: &Context<'_>) {
-        let kept = self.waker.take().filter(|waker| waker.will_wake(cx.waker()));
-        self.waker.set(kept.or_else(|| Some(cx.waker().clone())));
     }
 }

@@ -4,6 +4,7 @@
 //! worker thread makes a [`StepMaker`] of it, with copies of its own; and each VU gets a [`Step`] from that.
 
 mod alarm;
+mod bell;
 mod call;
 mod check;
 mod leash;

@@ -135,7 +135,7 @@ impl Crew {
     }
 
     pub fn wake_all(&self) {
-        self.seats.borrow().iter().filter_map(Weak::upgrade).for_each(|leash| leash.wake());
+        self.seats.borrow().iter().filter_map(Weak::upgrade).for_each(|leash| leash.bell.ring());
     }
 
     pub fn end(&self, ending: Ending) {

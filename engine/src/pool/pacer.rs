@@ -84,7 +84,7 @@ impl Crew {
         self.close_schedule(at);
         self.pacer.is_gated.set(!matches!(mode, Mode::Free));
         match mode {
-            Mode::Free => self.pacer.idle.take().iter().for_each(|leash| leash.wake()),
+            Mode::Free => self.pacer.idle.take().iter().for_each(|leash| leash.bell.ring()),
             Mode::Paused => {}
             Mode::Paced(timetable) => {
                 self.pacer.schedule.replace(Some(Schedule::new(timetable, self.share)));
@@ -149,7 +149,7 @@ impl Crew {
                 pacer.idle.borrow_mut().push_back(vu.alarm.share_leash());
             }
             vu.alarm.spent = 0;
-            vu.alarm.leash().wake_with(cx);
+            vu.alarm.leash().bell.listen(cx);
             return Poll::Pending;
         };
         let lag = now.nanos_since(due);

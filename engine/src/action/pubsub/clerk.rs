@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::rc::Rc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -18,6 +18,7 @@ use super::link::Link;
 use super::meters::Meters;
 use crate::action::Vu;
 use crate::action::alarm::{Deadline, Wait};
+use crate::action::bell::Bell;
 use crate::driver::Driver;
 use crate::message::Time;
 use crate::metrics::StepId;
@@ -44,8 +45,8 @@ struct Tray {
     /// Whether the last verdict was good. Until one is, the VU waits itself, so that its step can fail.
     is_going_well: Cell<bool>,
     is_closed: Cell<bool>,
-    /// The VU when the tray is full, or the clerk when it is empty.
-    sleeper: Cell<Option<Waker>>,
+    /// For the VU when the tray is full, or the clerk when it is empty.
+    bell: Bell,
 }
 
 struct Posted {
@@ -72,22 +73,19 @@ impl Clerk {
     /// Waits only while too much is under way, which the clerk's own deadline ends.
     pub async fn post(&self, acks: &mut Acks, batch: &Batch, generation: u64, vu: &mut Vu) {
         let (tray, slots) = (&*self.tray, (batch.messages + batch.bytes / BYTES_IN_A_SLOT).min(SLOTS));
-        let has_room = || (tray.slots_taken.get() + slots <= SLOTS).then_some(());
-        if has_room().is_none() {
-            let room = poll_fn(|cx| tray.sleep_unless(has_room(), cx));
-            vu.alarm.guard(Deadline::new(Wait::Work, Duration::MAX), room).await.ok();
-        }
+        let room = poll_fn(|cx| tray.sleep_unless((tray.slots_taken.get() + slots <= SLOTS).then_some(()), cx));
+        vu.alarm.guard(Deadline::new(Wait::Work, Duration::MAX), room).await.ok();
         let messages = acks.len();
         acks.hand_over(messages, &mut tray.acks.borrow_mut());
         tray.exchanges.borrow_mut().push_back(Posted { messages, slots, ticket: vu.context.ticket, generation });
         tray.slots_taken.update(|taken| taken + slots);
         tray.unconfirmed.update(|count| count + messages as u64);
-        tray.wake();
+        tray.bell.ring();
     }
 
     pub async fn close(&mut self, vu: &mut Vu) -> Result<(), Failure> {
         self.tray.is_closed.set(true);
-        self.tray.wake();
+        self.tray.bell.ring();
         let closed = vu.alarm.guard(Deadline::new(Wait::Confirm, Duration::MAX), &mut self.task).await;
         closed.map(drop).map_err(|_| unconfirmed(&counted(self.tray.unconfirmed.get(), "message")))
     }
@@ -96,13 +94,9 @@ impl Clerk {
 impl Tray {
     fn sleep_unless<T>(&self, ready: Option<T>, cx: &Context<'_>) -> Poll<T> {
         if ready.is_none() {
-            self.sleeper.set(Some(cx.waker().clone()));
+            self.bell.listen(cx);
         }
         ready.map_or(Poll::Pending, Poll::Ready)
-    }
-
-    fn wake(&self) {
-        self.sleeper.take().into_iter().for_each(Waker::wake);
     }
 
     fn poll_next(&self, cx: &Context<'_>) -> Poll<Option<Posted>> {
@@ -137,6 +131,6 @@ async fn work<D: Driver>(tray: Rc<Tray>, link: Rc<Link<D>>, meters: Meters, step
         }
         tray.unconfirmed.update(|count| count - messages as u64);
         tray.slots_taken.update(|taken| taken - slots);
-        tray.wake();
+        tray.bell.ring();
     }
 }
