@@ -28,7 +28,9 @@ impl Whole {
         let balance = |(index, names): (usize, &Flow)| {
             let entries = Entries::join(&Vec::from_iter(pieces.iter().map(|it| it.record.ledger[index])), in_step);
             let censuses = pieces.iter().map(|it| it.record.censuses[index].as_ref()).collect::<Option<Vec<_>>>();
-            let entries = entries.less_repeats(censuses.map(|all| Census::join(all.into_iter())));
+            let repeats =
+                censuses.zip(entries.copies).map(|(all, copies)| Census::join(all.into_iter()).repeats(copies));
+            let entries = entries.less_repeats(repeats);
             let Flow { scenario, step, subject, group, .. } = names.clone();
             let flow = Flow { scenario, step, subject, group, ..entries.balance() };
             (entries.measured(&flow), flow)

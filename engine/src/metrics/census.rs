@@ -19,6 +19,7 @@ impl CensusTaker {
         self.0.get().is_some()
     }
 
+    #[inline]
     pub fn count(&self, stamp: &Stamp) {
         self.0.get().map(|bins| bins[bin_of(stamp)].fetch_add(1, Relaxed));
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Census, Flow, Metric, names};
+use super::{Flow, Metric, names};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Entries {
@@ -70,9 +70,9 @@ impl Entries {
         Some(Sent { queued: queued.saturating_mul(copies), published: published.saturating_mul(copies) })
     }
 
-    /// With the repeats that `census` finds taken out of those handled.
-    pub fn less_repeats(self, census: Option<Census>) -> Self {
-        let repeats = census.zip(self.copies).map_or(0, |(census, copies)| census.repeats(copies)).min(self.handled);
+    /// With the `repeats` that a census has found taken out of those handled.
+    pub fn less_repeats(self, repeats: Option<u64>) -> Self {
+        let repeats = repeats.unwrap_or(0).min(self.handled);
         Self { handled: self.handled - repeats, redelivered: self.redelivered.saturating_add(repeats), ..self }
     }
 

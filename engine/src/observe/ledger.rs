@@ -32,6 +32,8 @@ struct Account {
     peak_backlog: u64,
     /// How many subscribers get each message, if that has never changed.
     copies: Option<u64>,
+    /// By its census, unless that can be read only with the other shards'.
+    repeats: Option<u64>,
     /// Recent moments, with how many messages were expected and how many were missing.
     recent: VecDeque<(Duration, u64, u64)>,
     settled: Settled,
@@ -55,6 +57,8 @@ impl<'a> Ledger<'a> {
             account.peak_backlog = account.peak_backlog.max(account.backlog);
             account.copies =
                 if flow.intake.group.is_some() { Some(1) } else { (!pool.was_resized).then_some(pool.vus.into()) };
+            let own_copies = account.copies.filter(|_| flow.pooling == Pooling::None);
+            account.repeats = own_copies.and_then(|copies| Some(flow.census()?.repeats(copies)));
             let Flow { expected, lost, .. } = self.balance(index);
             let Account { recent, settled, .. } = &mut self.accounts[index];
             // What turns up after all must not excuse a later loss.
@@ -140,7 +144,7 @@ impl<'a> Ledger<'a> {
             idle_members: account.idle,
             settled: account.settled,
         };
-        entries.less_repeats(flow.census().filter(|_| flow.pooling == Pooling::None))
+        entries.less_repeats(account.repeats)
     }
 
     /// After the drain the figures are final. Before, messages on their way are neither lost nor duplicates.

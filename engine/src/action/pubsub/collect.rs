@@ -27,7 +27,7 @@ const MOST_KEPT_BYTES: u64 = 256 << 20;
 /// What the waits of one step have in common.
 pub struct Listener {
     pub meters: Meters,
-    pub census: Option<Arc<CensusTaker>>,
+    pub census: Arc<CensusTaker>,
     pub wait: Wait,
     pub keeps_messages: bool,
     /// The place in its batch of the message whose coming back confirms the batch.
@@ -255,8 +255,8 @@ impl<'a> Collector<'a> {
         if let Some(flow) = &self.listener.meters.flow {
             let is_ours = is_ours(&message, vu);
             vu.worker.recorder.add(flow.handled.of(is_ours), 1);
-            if let (Some(census), Some(stamp), true) = (&self.listener.census, &message.stamp, is_ours) {
-                census.count(stamp);
+            if let (Some(stamp), true) = (&message.stamp, is_ours) {
+                self.listener.census.count(stamp);
             }
         }
         if is_measured(&message, vu) {

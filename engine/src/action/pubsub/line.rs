@@ -104,9 +104,10 @@ impl<D: Driver> Line<'_, D> {
                 if !D::IN_PROCESS && messages.are_fingerprinted && !stamp_in_payload {
                     sent.fingerprints.get_or_insert_default().add(payload.as_slice());
                 }
-                if let (Some(census), true) = (&messages.census, D::ACKS) {
+                if D::ACKS && messages.census.is_open() {
                     // Its receivers go by the first in the payload, which an output may have put there.
-                    census.count(&stamp_in_payload.then(|| Stamp::find(payload.as_slice())).flatten().unwrap_or(stamp));
+                    let first = stamp_in_payload.then(|| Stamp::find(payload.as_slice())).flatten();
+                    messages.census.count(&first.unwrap_or(stamp));
                 }
                 let bytes = payload.as_slice().len() as u64;
                 let (own, envelope) = (messages.stamp.then_some(&stamp), envelope.as_deref());

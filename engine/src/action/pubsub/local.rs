@@ -46,7 +46,7 @@ pub struct Local<D: Driver> {
 
 impl<D: Driver> Local<D> {
     pub fn new(plan: Arc<PubSub<D>>, dialer: Rc<Dialer<D>>, wanted: Wanted) -> Self {
-        let (settings, census) = (&plan.settings, plan.census.is_open().then(|| plan.census.clone()));
+        let (settings, census) = (&plan.settings, plan.census.clone());
         Self {
             messages: settings.messages().map(|messages| Messages { census: census.clone(), ..messages }),
             reply: settings.reply().map(|reply| Messages::new(std::slice::from_ref(reply))),

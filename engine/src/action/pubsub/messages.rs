@@ -121,7 +121,7 @@ pub struct Messages {
     pub stamp: bool,
     /// Whether they can be told from others' only by their content, as the broker has no place for a stamp.
     pub are_fingerprinted: bool,
-    pub census: Option<Arc<CensusTaker>>,
+    pub census: Arc<CensusTaker>,
     /// Where messages are rendered. A VU has it only while it sends.
     pub scratch: Cell<Vec<u8>>,
 }
@@ -139,7 +139,7 @@ impl Messages {
             labels: None,
             stamp: false,
             are_fingerprinted: false,
-            census: None,
+            census: Arc::default(),
             scratch: Cell::default(),
         }
     }
