@@ -112,8 +112,14 @@ impl Distribution {
     }
 
     pub fn reading(&self) -> Reading {
-        let up_to =
-            |micros: u64| self.0.as_ref().map_or(0, |samples| samples.histogram.count_between(0, micros * 1000));
+        let (mut from, mut so_far) = (0, 0);
+        let up_to = |micros: u64| {
+            if let Some(Samples { histogram, .. }) = self.0.as_deref().filter(|it| from <= it.max) {
+                so_far += histogram.count_between(from, micros * 1000);
+                from = histogram.next_non_equivalent(micros * 1000);
+            }
+            so_far
+        };
         let sum = Duration::from_secs_f64(self.0.as_ref().map_or(0.0, |samples| samples.sum as f64 / 1e9).min(1e18));
         Reading::Times { at_most: Reading::BOUNDS.map(up_to).into(), count: self.count(), sum }
     }
@@ -192,6 +198,15 @@ mod tests {
             samples.sort_unstable();
             let exact = samples[(samples.len() * percent).div_ceil(100) - 1] as f64;
             prop_assert!((reported - exact).abs() <= exact * 0.001, "{reported} for {exact}");
+        }
+
+        #[test]
+        fn a_reading_counts_the_samples_within_each_bound(samples in samples()) {
+            let Reading::Times { at_most, .. } = of(&samples).reading() else { panic!() };
+            let within = |nanos: u64| samples.iter().filter(|sample| **sample <= nanos).count() as u64;
+            for (count, micros) in at_most.into_iter().zip(Reading::BOUNDS) {
+                prop_assert!((within(micros * 1000)..=within(micros * 1001)).contains(&count));
+            }
         }
 
         #[test]
