@@ -5,7 +5,7 @@ use perfscale_engine::model::units::{Unit, compact, grouped};
 use perfscale_engine::model::{Latency, Metric, Moment, Percentiles, Summary, names};
 
 use super::chart::{self, Chart, Series};
-use super::outcome::{Outcome, title};
+use super::outcome::{Outcome, Word, title};
 use super::tables::{self, Table, figure};
 
 const STYLE: &str = include_str!("report.css");
@@ -25,7 +25,7 @@ pub fn render(summary: &Summary) -> Markup {
                 style { (PreEscaped(STYLE)) }
             }
             body {
-                header class=(if word == "DEFERRED" { "warn" } else if summary.passed() { "good" } else { "bad" }) {
+                header class=(if word == Word::Deferred { "warn" } else if summary.passed() { "good" } else { "bad" }) {
                     h1 { span.badge { (word) } " " (title(summary)) }
                     @for reason in reasons { p.reason { (reason) } }
                     p.quiet { (tables::facts(summary).join(" · ")) }

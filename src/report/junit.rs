@@ -6,7 +6,7 @@ use perfscale_engine::model::{GateResult, Summary};
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
-use super::outcome::{Outcome, is_search, remark, title};
+use super::outcome::{Outcome, Word, is_search, remark, title};
 use super::text::Text;
 
 struct Case {
@@ -35,15 +35,15 @@ fn cases(summary: &Summary) -> Vec<Case> {
     let mut cases: Vec<_> = summary.thresholds.results.iter().filter(|_| !is_search(summary)).map(of_gate).collect();
     let Outcome { word, reasons } = Outcome::of(summary);
     let flaw = match word {
-        "ABORTED" | "INCOMPLETE" => Some("error"),
-        "DEFERRED" => Some("skipped"),
+        Word::Aborted | Word::Incomplete => Some("error"),
+        Word::Deferred => Some("skipped"),
         _ => (!summary.faults.is_empty()).then_some("failure"),
     };
     if flaw.is_some() || cases.is_empty() {
         cases.push(Case {
             name: "the run".to_owned(),
             flaw,
-            message: format!("{word}: {}", reasons.join(if word == "FOUND" { " " } else { "; " })),
+            message: format!("{word}: {}", reasons.join(if word == Word::Found { " " } else { "; " })),
         });
     }
     cases

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter, Write};
 
 use perfscale_engine::model::Summary;
 
-use super::outcome::{Outcome, title};
+use super::outcome::{Outcome, Word, title};
 use super::tables::{self, Table};
 
 /// A comment may have 65,536 characters.
@@ -16,7 +16,7 @@ impl Display for Markdown<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let (summary, Outcome { word, reasons }) = (self.0, Outcome::of(self.0));
         let sign = match word {
-            "DEFERRED" => '⏳',
+            Word::Deferred => '⏳',
             _ if summary.passed() => '✅',
             _ => '❌',
         };

@@ -1,13 +1,30 @@
 //! The words that every format uses for a run as a whole, and for its gates.
 
+use std::fmt::{self, Display, Formatter};
+
 use perfscale_engine::model::text::counted;
 use perfscale_engine::model::units::Unit;
 use perfscale_engine::model::{Ended, GateResult, GateStatus, Search, Severity, Summary};
 
 pub struct Outcome {
-    /// `PASSED`, `FOUND`, `DEFERRED`, `FAILED`, `INCOMPLETE` or `ABORTED`.
-    pub word: &'static str,
+    pub word: Word,
     pub reasons: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Word {
+    Passed,
+    Found,
+    Deferred,
+    Failed,
+    Incomplete,
+    Aborted,
+}
+
+impl Display for Word {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_uppercase())
+    }
 }
 
 impl Outcome {
@@ -23,21 +40,21 @@ impl Outcome {
         };
         let reasons = faults.iter().cloned().chain((failed > 0 || faults.is_empty()).then_some(gates));
         let (word, reasons) = match (meta.ended, meta.signal) {
-            (Ended::Aborted, _) => ("ABORTED", faults.clone()),
+            (Ended::Aborted, _) => (Word::Aborted, faults.clone()),
             (Ended::Interrupted, signal) => {
                 let by = signal.map(|signal| format!(" by signal {signal}")).unwrap_or_default();
-                ("INCOMPLETE", [format!("interrupted{by}")].into_iter().chain(reasons).collect())
+                (Word::Incomplete, [format!("interrupted{by}")].into_iter().chain(reasons).collect())
             }
             _ if is_search(summary) && faults.is_empty() => {
-                ("FOUND", summary.search.iter().flat_map(Search::sentences).collect())
+                (Word::Found, summary.search.iter().flat_map(Search::sentences).collect())
             }
-            _ if is_search(summary) => ("FAILED", faults.clone()),
+            _ if is_search(summary) => (Word::Failed, faults.clone()),
             (ended, _) => {
                 let early = (ended == Ended::Stopped).then(|| "stopped early".to_owned());
                 let word = match thresholds.status {
-                    GateStatus::Pass | GateStatus::Warn => "PASSED",
-                    GateStatus::Deferred => "DEFERRED",
-                    GateStatus::Fail => "FAILED",
+                    GateStatus::Pass | GateStatus::Warn => Word::Passed,
+                    GateStatus::Deferred => Word::Deferred,
+                    GateStatus::Fail => Word::Failed,
                 };
                 (word, reasons.chain(early).collect())
             }

@@ -97,8 +97,9 @@ impl Text<'_> {
     }
 
     fn verdict(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Outcome { word, reasons, .. } = Outcome::of(self.0);
-        writeln!(f, "{word}: {}", reasons.join(&format!("\n{:1$}", "", word.len() + 2)))
+        let Outcome { word, reasons } = Outcome::of(self.0);
+        let lead = format!("{word}: ");
+        writeln!(f, "{lead}{}", reasons.join(&format!("\n{:1$}", "", lead.len())))
     }
 }
 
