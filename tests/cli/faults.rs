@@ -11,7 +11,7 @@ use perfscale_testkit::{
 
 use crate::support::{BINARY, Folder, Ran, Running, on_nats, pipeline};
 
-on_every_broker!(killed, frozen, restarted, mute, reset, garbled);
+on_every_broker!(killed, frozen, restarted, mute, reset, garbled, flooded);
 
 const LOAD: &str = "duration: 4s\ngraceful_stop: 1s\nthresholds: { pubsub_failed: rate<1% }\n";
 /// One second more than the load and its graceful stop is promised. The rest is for a busy machine, and is less than
@@ -106,6 +106,16 @@ fn garbled(broker: &mut Broker) {
     proxy.inflict(Fault::Garbage);
     let ran = trial.end_blaming_the_broker(&["connect", "disconnected", "unresponsive"]);
     assert!(!ran.stdout.contains("TLS"), "{}", ran.stdout);
+}
+
+/// The socket's buffers alone would hold several seconds of its work.
+fn flooded(broker: &mut Broker) {
+    broker.expect_topic("s", 1);
+    let _proxy = broker.behind_proxy(Fault::Trickle);
+    let with = format!("{}, subject: s, scope: vu, flush: none, publish: '${{pad(100)}}'", broker.keys());
+    let test = format!("duration: 2s\nsteps: [{{ use: pubsub, with: {{ {with} }} }}]");
+    let ran = Folder::with_test(&test).run("run -f test.yaml").expect(0, "PASSED");
+    assert_eq!(ran.figure("pubsub_downtime", "failed"), 0.0, "{}", ran.stdout);
 }
 
 /// Its pull expires in each stall, with messages waiting.

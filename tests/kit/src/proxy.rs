@@ -24,6 +24,8 @@ pub enum Fault {
     Reset,
     /// Noise takes their place.
     Garbage,
+    /// They are spared, but the client's pass at only half a megabyte a second.
+    Trickle,
 }
 
 /// Closes everything when dropped.
@@ -57,11 +59,11 @@ async fn relay(mut client: TcpStream, server: SocketAddr, told: watch::Receiver<
     let mut server = TcpStream::connect(server).await?;
     [&client, &server].iter().try_for_each(|socket| socket.set_nodelay(true))?;
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
-    let spare = |fault| if is_spared && fault == Fault::Reset { Fault::None } else { fault };
-    let only_silence = |fault| if fault == Fault::Silence { fault } else { Fault::None };
+    let inward = |fault| if fault == Fault::Trickle || (is_spared && fault == Fault::Reset) { Fault::None } else { fault };
+    let outward = |fault| if matches!(fault, Fault::Silence | Fault::Trickle) { fault } else { Fault::None };
     let ended = tokio::select! {
-        ended = pass_on(from_server, to_client, Some(ports), told.clone(), spare) => ended,
-        ended = pass_on(from_client, to_server, None, told, only_silence) => ended,
+        ended = pass_on(from_server, to_client, Some(ports), told.clone(), inward) => ended,
+        ended = pass_on(from_client, to_server, None, told, outward) => ended,
     };
     ended.or_else(|_| client.set_zero_linger())
 }
@@ -84,6 +86,7 @@ async fn pass_on(
             Fault::Delay(delay) => tokio::time::sleep(delay).await,
             Fault::Reset => return to.write_all(&bytes[..length / 2]).await.and(Err(io::ErrorKind::Other.into())),
             Fault::Garbage => fastrand::Rng::with_seed(length as u64).fill(bytes),
+            Fault::Trickle => tokio::time::sleep(Duration::from_micros(2) * length as u32).await,
             Fault::None | Fault::Stall | Fault::Silence => {}
         }
         to.write_all(bytes).await?;

@@ -36,6 +36,10 @@ impl<D: Driver> Local<D> {
                 _ if batch.messages == 0 => return Ok(Fate::Unpublished),
                 Extra::Outbox(outbox) => {
                     return match outbox.post(line, topic, batch, meters, vu) {
+                        Some(Ok(Fate::Published)) => {
+                            line.keep_pace(batch, vu).await;
+                            Ok(Fate::Published)
+                        }
                         Some(fate) => fate,
                         None => Box::pin(outbox.ask(line, topic, batch, meters, vu)).await,
                     };
@@ -65,7 +69,10 @@ impl<D: Driver> Local<D> {
         vu: &mut Vu,
     ) -> Result<Fate, Halt> {
         let (Some(mut acks), meters) = (sent.acks.take(), &self.listener.meters) else { return Ok(Fate::Unpublished) };
-        line.link.inspect(|link| self.dialer.ping_if_due(link, sent.batch.started));
+        if let Some(link) = line.link.filter(|_| self.plan.broker.driver.acks_blindly()) {
+            self.dialer.ping_if_due(link, sent.batch.started);
+            line.keep_pace(&sent.batch, vu).await;
+        }
         let clerk = if let Extra::Clerk(clerk) = extra { Some(clerk) } else { None };
         if let Some((clerk, link)) = clerk.filter(|clerk| is_well && clerk.is_going_well()).zip(line.link) {
             clerk.post(&mut acks, &sent.batch, link.generation(), vu).await;

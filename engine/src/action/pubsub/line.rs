@@ -4,8 +4,10 @@ use std::future::poll_fn;
 use std::mem;
 use std::pin::pin;
 use std::rc::Rc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
+use futures_util::future::OptionFuture;
 
 use super::Topic;
 use super::acks::Acks;
@@ -127,6 +129,17 @@ impl<D: Driver> Line<'_, D> {
             vu.alarm.spent += sent.batch.messages + sent.batch.bytes / 1024;
             Ok(())
         }
+    }
+
+    /// For a batch that the broker will not confirm. It waits if too much is ahead of it, as long as a ping may take.
+    #[inline(always)]
+    pub fn keep_pace(&self, batch: &Batch, vu: &mut Vu) -> impl Future<Output = Option<()>> {
+        self.link.filter(|link| link.window().fill(batch.messages, batch.started)).inspect(|link| link.doubt());
+        OptionFuture::from(self.link.map(Link::window).filter(|window| window.is_full()).map(|window| {
+            Box::pin(async {
+                vu.alarm.guard(Deadline::new(Wait::Work, Duration::MAX), pin!(window.room())).await.ok();
+            })
+        }))
     }
 
     /// Waits for the rest of the verdicts on a batch that was started at `sent_at`.

@@ -11,6 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Topic;
 use super::dialer::{Dialer, PATIENCE, REDIAL};
 use super::puller::{Pull, Puller};
+use super::window::Window;
 use crate::driver::{Connection, Driver, Usage};
 use crate::message::{Inbox, Queue, Time};
 use crate::metrics::Outage;
@@ -31,6 +32,7 @@ struct Core<D: Driver> {
     outage: Cell<Option<Outage>>,
     kept: RefCell<Slab<Kept<D>>>,
     attention: Notify,
+    window: Window,
 }
 
 struct Kept<D: Driver> {
@@ -62,8 +64,8 @@ impl<D: Driver> Link<D> {
     pub async fn open(dialer: Rc<Dialer<D>>) -> Self {
         let (started, state) = (Time::now(), dialer.dial_kept().await.map(Rc::new));
         let outage = state.as_ref().err().and_then(|failure| outage(&dialer, failure, started)).into();
-        let (losses, kept, attention) = Default::default();
-        let core = Rc::new(Core { dialer, state: state.into(), losses, outage, kept, attention });
+        let (losses, kept, attention, window) = Default::default();
+        let core = Rc::new(Core { dialer, state: state.into(), losses, outage, kept, attention, window });
         Self { _supervisor: AbortOnDropHandle::new(core.dialer.worker.spawn(core.clone().supervise())), core }
     }
 
@@ -90,6 +92,11 @@ impl<D: Driver> Link<D> {
     pub fn keep(&self, topic: Topic<D>, group: Option<Rc<Membership>>, inbox: Inbox) -> Keeper<D> {
         let key = self.core.kept.borrow_mut().insert(Kept { topic, group, inbox, subscription: None });
         Keeper { key, core: self.core.clone() }
+    }
+
+    #[inline]
+    pub fn window(&self) -> &Window {
+        &self.core.window
     }
 
     /// Has the broker asked, in the background, whether it is still there.
@@ -145,13 +152,16 @@ impl<D: Driver> Core<D> {
         while self.is_on(&connection) {
             tokio::select! {
                 failure = connection.lost() => self.lose(&connection, &failure, Time::now()),
-                () = self.attention.notified() => {
-                    let asked = Time::now();
-                    if self.is_on(&connection) && let Err(failure) = self.in_time(connection.confirm(None)).await {
-                        self.lose(&connection, &failure, asked);
-                    }
-                }
+                () = self.attention.notified() => if self.is_on(&connection) { self.ping(&connection).await },
             }
+        }
+    }
+
+    async fn ping(&self, connection: &Rc<D::Connection>) {
+        let asked = Time::now();
+        match self.in_time(connection.confirm(None)).await {
+            Ok(()) => self.window.note_answer(Time::now().since(asked)),
+            Err(failure) => self.lose(connection, &failure, asked),
         }
     }
 
@@ -166,6 +176,7 @@ impl<D: Driver> Core<D> {
     fn go_down(&self, failure: &Failure, since: Time) {
         *self.state.borrow_mut() = Err(failure.clone());
         self.outage.set(outage(&self.dialer, failure, since));
+        self.window.open();
         self.kept.borrow_mut().iter_mut().for_each(|(_, kept)| kept.subscription = None);
     }
 

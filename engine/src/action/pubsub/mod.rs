@@ -25,6 +25,7 @@ mod sorter;
 mod subscribe;
 mod traffic;
 mod watchdog;
+mod window;
 
 use std::rc::Rc;
 use std::sync::Arc;

@@ -17,8 +17,6 @@ use crate::model::{Cause, Failure};
 const MOST_UNCOUNTED: u64 = 100;
 /// How stale the live count of published messages may get.
 const LONGEST_UNCOUNTED: Duration = Duration::from_millis(250);
-/// How often a stream of vouched-for messages has the broker asked whether it is still there.
-const DOUBT_AFTER: (u64, Duration) = (64, Duration::from_millis(400));
 
 pub struct Outbox<D: Driver> {
     subject_is_fixed: bool,
@@ -85,10 +83,6 @@ impl<D: Driver> Outbox<D> {
         match self.trust {
             Trust::Earned { generation: earned, .. } if earned != generation => self.write_off(meters, vu),
             Trust::Earned { mark, .. } if self.subject_is_fixed => {
-                if self.unconfirmed >= DOUBT_AFTER.0 && batch.started >= self.asked_at + DOUBT_AFTER.1 {
-                    (self.unconfirmed, self.asked_at) = (batch.messages, batch.started);
-                    line.link.inspect(|link| link.doubt());
-                }
                 let credited = line.credit(topic, &Batch { mark, ..*batch }, meters);
                 self.trust =
                     if credited.is_ok() { Trust::Earned { generation, mark: batch.mark } } else { Trust::Lost };
