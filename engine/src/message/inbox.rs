@@ -222,14 +222,25 @@ impl Queue {
         Poll::Pending
     }
 
-    #[inline]
-    pub fn pop(&mut self) -> Option<Message> {
-        let message = self.messages.pop_front()?;
-        self.bytes -= weight(&message);
+    /// Lends the oldest messages to `read` for as long as it wants more, and then forgets them. Moving each one out
+    /// would take longer than handling it.
+    #[inline(always)]
+    pub fn read_while(&mut self, at_most: usize, mut read: impl FnMut(&mut Message) -> bool) {
+        let (mut count, mut wants_more) = (0, true);
+        while let Some(message) = self.messages.get_mut(count).filter(|_| wants_more && count < at_most) {
+            self.bytes -= weight(message);
+            (count, wants_more) = (count + 1, read(message));
+        }
+        self.messages.drain(..count);
         if self.bytes == 0 && self.reserved > IDLE_BYTES {
             self.release();
         }
-        Some(message)
+    }
+
+    pub fn pop(&mut self) -> Option<Message> {
+        let mut oldest = None;
+        self.read_while(1, |message| oldest.replace(mem::take(message)).is_some());
+        oldest
     }
 
     #[cold]
@@ -241,7 +252,7 @@ impl Queue {
     /// Forgets what a subscription that has ended left behind.
     #[inline]
     pub fn clear(&mut self) {
-        while self.pop().is_some() {}
+        self.read_while(usize::MAX, |_| true);
         self.passed_over = 0;
         self.forget_failure();
     }

@@ -99,7 +99,7 @@ impl<'a> Payload<'a> {
 }
 
 /// A message as a driver delivers it.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Message {
     pub payload: Bytes,
     pub stamp: Option<Stamp>,

@@ -51,17 +51,24 @@ impl Stamp {
 
     /// Always ASCII.
     pub fn encode(&self) -> [u8; Self::LEN] {
-        let mut packed = [0; PACKED];
-        packed[..6].copy_from_slice(&self.sender.run.to_be_bytes()[2..]);
-        packed[6..10].copy_from_slice(&self.sender.vu.to_be_bytes());
-        packed[10..14].copy_from_slice(&self.iteration.to_be_bytes());
-        packed[14..22].copy_from_slice(&self.seq.to_be_bytes());
-        packed[22..].copy_from_slice(&self.sent_at.0.to_be_bytes());
         let mut text = [0; Self::LEN];
+        self.encode_into(&mut text);
+        text
+    }
+
+    #[inline]
+    pub(crate) fn append_to(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&[0; Self::LEN]);
+        out.last_chunk_mut().into_iter().for_each(|text| self.encode_into(text));
+    }
+
+    #[inline(always)]
+    fn encode_into(&self, text: &mut [u8; Self::LEN]) {
+        let Self { sender: Sender { run, vu }, iteration, seq, sent_at } = *self;
+        let words = [run, u64::from(vu) << 32 | u64::from(iteration), seq, sent_at.0].map(u64::to_be_bytes);
         let (prefix, digits) = text.split_at_mut(PREFIX.len());
         prefix.copy_from_slice(PREFIX);
-        BASE64_URL_SAFE_NO_PAD.encode_slice(packed, digits).expect("LEN is the encoded length");
-        text
+        BASE64_URL_SAFE_NO_PAD.encode_slice(&words.as_flattened()[2..], digits).expect("LEN is the encoded length");
     }
 
     /// The stamp that `text` starts with.

@@ -127,7 +127,7 @@ impl Token {
             Self::NowMs => write_whole(Time::now().0 / 1_000_000, out),
             Self::NowIso => drop(write!(out, "{}", Time::now().rfc3339())),
             Self::Pad(bytes) => out.resize(out.len() + bytes, b'x'),
-            Self::Stamp => out.extend_from_slice(&context.stamp().encode()),
+            Self::Stamp => context.stamp().append_to(out),
         }
     }
 }

@@ -59,7 +59,8 @@ async fn relay(mut client: TcpStream, server: SocketAddr, told: watch::Receiver<
     let mut server = TcpStream::connect(server).await?;
     [&client, &server].iter().try_for_each(|socket| socket.set_nodelay(true))?;
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
-    let inward = |fault| if fault == Fault::Trickle || (is_spared && fault == Fault::Reset) { Fault::None } else { fault };
+    let inward =
+        |fault| if fault == Fault::Trickle || (is_spared && fault == Fault::Reset) { Fault::None } else { fault };
     let outward = |fault| if matches!(fault, Fault::Silence | Fault::Trickle) { fault } else { Fault::None };
     let ended = tokio::select! {
         ended = pass_on(from_server, to_client, Some(ports), told.clone(), inward) => ended,

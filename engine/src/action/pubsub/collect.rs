@@ -1,6 +1,7 @@
 //! The wait for `count` matching messages, each of which is timed.
 
 use std::hash::BuildHasher;
+use std::mem;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -167,25 +168,22 @@ impl<'a> Collector<'a> {
         self.deadline.check(vu.alarm.leash(), now)?;
         vu.worker.recorder.mind_the_time(now);
         self.listener.meters.count_dropped(queue, &vu.worker.recorder);
-        for _ in 0..READ_AT_ONCE {
-            let Some(mut message) = queue.pop() else { break };
-            vu.alarm.spent += 1;
-            if !self.admits(&mut message, now, haul, vu) {
-                message.tag.into_iter().for_each(|tag| tag.acknowledge());
-                if haul.errand.is_some() {
-                    break;
+        queue.read_while(
+            READ_AT_ONCE,
+            #[inline(always)]
+            |message| {
+                vu.alarm.spent += 1;
+                if !self.admits(message, now, haul, vu) {
+                    message.tag.take().into_iter().for_each(|tag| tag.acknowledge());
+                } else if let Some((work, desk)) = work {
+                    desk.take_on(mem::take(message), work.draw(&mut vu.context.random));
+                    return false;
+                } else {
+                    self.record(message, now, haul, vu);
                 }
-                continue;
-            }
-            if let Some((work, desk)) = work {
-                desk.take_on(message, work.draw(&mut vu.context.random));
-                break;
-            }
-            self.record(message, now, haul, vu);
-            if haul.received == self.count || haul.errand.is_some() {
-                break;
-            }
-        }
+                haul.received < self.count && haul.errand.is_none()
+            },
+        );
         Ok(())
     }
 
@@ -199,11 +197,11 @@ impl<'a> Collector<'a> {
             }
             now = Time::now();
         }
-        if let Some((message, work)) = desk.finish() {
+        if let Some((mut message, work)) = desk.finish() {
             self.listener.meters.flow.inspect(|flow| vu.worker.recorder.time(flow.work, work));
             vu.worker.recorder.mind_the_time(now);
             self.deadline.touch(now);
-            self.record(message, due.max(now - TIMER_GRANULARITY), haul, vu);
+            self.record(&mut message, due.max(now - TIMER_GRANULARITY), haul, vu);
         }
         Poll::Ready(Ok(()))
     }
@@ -251,28 +249,28 @@ impl<'a> Collector<'a> {
     }
 
     #[inline(always)]
-    fn record(&mut self, message: Message, handled_at: Time, haul: &mut Haul, vu: &mut Vu) {
+    fn record(&mut self, message: &mut Message, handled_at: Time, haul: &mut Haul, vu: &mut Vu) {
         if let Some(flow) = &self.listener.meters.flow {
-            let is_ours = is_ours(&message, vu);
+            let is_ours = is_ours(message, vu);
             vu.worker.recorder.add(flow.handled.of(is_ours), 1);
             if let (Some(stamp), true) = (&message.stamp, is_ours) {
                 self.listener.census.count(stamp);
             }
         }
-        if is_measured(&message, vu) {
-            haul.was_timed |= self.measure(&message, handled_at, &vu.worker.recorder);
+        if is_measured(message, vu) {
+            haul.was_timed |= self.measure(message, handled_at, &vu.worker.recorder);
         } else {
-            self.measure_leftover(&message, handled_at, vu);
+            self.measure_leftover(message, handled_at, vu);
         }
         haul.received += 1;
-        match message.tag {
+        match message.tag.take() {
             Some(tag) if self.listener.replies => haul.errand = Some(tag),
             Some(tag) => tag.acknowledge(),
             None => {}
         }
         if self.listener.keeps_messages {
             self.kept_bytes += (message.payload.len() + size_of::<Bytes>()) as u64;
-            vu.output().messages.push(message.payload);
+            vu.output().messages.push(mem::take(&mut message.payload));
         }
     }
 

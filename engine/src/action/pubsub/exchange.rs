@@ -1,6 +1,7 @@
 //! One VU's run of the step, phase by phase.
 
 use std::future::{poll_fn, ready};
+use std::pin::Pin;
 use std::rc::Rc;
 use std::task::Poll;
 
@@ -51,14 +52,16 @@ impl<D: Driver> Step for Exchange<D> {
             return Box::pin(ready(self.conclude(failed, (Fate::Unpublished, 0), &Haul::default(), started, vu)));
         }
         if self.local.messages.is_none() && self.held.is_listening() {
-            return Box::pin(async move {
-                let (started, mut haul) = (self.local.wants_fields.then(Time::now), Haul::default());
+            return pin_in_place(move || async move {
+                let started = self.local.wants_fields.then(Time::now);
+                let mut haul = Haul::default();
                 let result = self.consume(vu, &mut haul).await;
                 self.conclude(result, (Fate::Unpublished, 0), &haul, started, vu)
             });
         }
-        Box::pin(async move {
-            let (started, mut tally) = (self.local.wants_fields.then(Time::now), Tally::default());
+        pin_in_place(move || async move {
+            let started = self.local.wants_fields.then(Time::now);
+            let mut tally = Tally::default();
             let result = self.exchange(vu, &mut tally).await;
             self.conclude(result, (tally.fate, tally.sent.batch.messages), &tally.haul, started, vu)
         })
@@ -278,6 +281,12 @@ impl<D: Driver> Local<D> {
             vu.output().fields.push(("subject", Field::Text(topic.as_ref().to_owned().into())));
         }
     }
+}
+
+/// `Box::pin` would make the future on the stack and copy all of it, though little of it is yet in use.
+#[inline(always)]
+fn pin_in_place<F>(make: impl FnOnce() -> F) -> Pin<Box<F>> {
+    Box::into_pin(Box::write(Box::new_uninit(), make()))
 }
 
 #[cold]

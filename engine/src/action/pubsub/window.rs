@@ -76,7 +76,7 @@ mod tests {
     /// Gives how many were sent, and the longest time between two answers.
     fn flood(each: Duration, round_trip: Duration) -> (u32, Duration) {
         let (window, start) = (Window::default(), Time(0) + Duration::from_secs(1));
-        let (mut now, mut free_at, mut answered_at, mut ping) = (start, start, start, None);
+        let (mut now, mut free_at, mut answered_at, mut ping) = (start, start, start, None::<(Time, Time)>);
         let (mut sent, mut longest_silence) = (0, Duration::ZERO);
         while now < start + Duration::from_secs(10) {
             if let Some((asked, answer)) = ping.take_if(|(_, answer)| *answer <= now || window.is_full()) {

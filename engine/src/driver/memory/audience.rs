@@ -67,16 +67,20 @@ impl Audience {
     ///
     /// An inbox with an owner gets that VU's messages from its port. From here it gets only those that were sent
     /// `unstamped`, which may be anyone's, or hold a copy of its owner's stamp.
-    pub fn deliver(&self, message: Message, unstamped: bool) {
+    #[inline(always)]
+    pub fn deliver(&self, make: &impl Fn() -> Message, unstamped: bool) {
         let listeners =
             self.everyone.iter().map(|(_, inbox)| inbox).filter(|inbox| unstamped || inbox.owner().is_none());
         let groups = self.groups.iter().map(|group| &group.members).filter(|members| !members.is_empty());
-        let picked = groups.map(|members| &members[fastrand::usize(..members.len())]);
-        // The last gets the message itself, as the first copy of a payload costs an allocation.
-        let last = listeners.chain(picked).reduce(|inbox, next| {
-            inbox.push(message.clone());
-            next
-        });
-        last.inspect(|inbox| inbox.push(message));
+        let mut inboxes = listeners.chain(groups.map(|members| &members[fastrand::usize(..members.len())]));
+        match (inboxes.next(), inboxes.next()) {
+            (None, _) => {}
+            // Sharing a payload costs an allocation.
+            (Some(only), None) => only.push(make()),
+            (Some(first), Some(second)) => {
+                let message = make();
+                [first, second].into_iter().chain(inboxes).for_each(|inbox| inbox.push(message.clone()));
+            }
+        }
     }
 }

@@ -103,12 +103,6 @@ impl<K, V> Watched<HashMap<K, V>> {
         self.len.load(Ordering::Acquire) == 0
     }
 
-    fn read(&self, read: impl FnOnce(&HashMap<K, V>)) {
-        if !self.is_empty() {
-            read(&self.map.read());
-        }
-    }
-
     fn change<T>(&self, change: impl FnOnce(&mut HashMap<K, V>) -> T) -> T {
         let mut map = self.map.write();
         let outcome = change(&mut map);
@@ -141,34 +135,28 @@ impl Bus {
         Membership { bus: self.clone(), topic: topic.clone(), seat }
     }
 
-    /// If not, nobody is subscribed to `topic`.
-    #[inline]
-    pub fn may_want(&self, topic: &Topic) -> bool {
-        !(self.shard(topic.0.hash).is_empty() && self.shapes.is_empty())
-    }
-
-    /// Gives whether anyone is subscribed to it.
-    pub fn deliver(&self, topic: &Topic, message: Message, unstamped: bool) -> bool {
-        let mut is_heard = false;
-        self.shapes.read(|shapes| {
-            for pattern in shapes.keys().filter_map(|shape| shape.pattern_for(&topic.0.text)) {
-                is_heard |= self.deliver_to(&pattern, hash_of(&pattern), message.clone(), unstamped);
-            }
-        });
-        is_heard | self.deliver_to(&topic.0.text, topic.0.hash, message, unstamped)
+    /// Gives whether anyone is subscribed to `topic`. If not, the message is never made.
+    #[inline(always)]
+    pub fn deliver(&self, topic: &Topic, make: impl Fn() -> Message, unstamped: bool) -> bool {
+        let by_pattern = !self.shapes.is_empty() && self.deliver_by_pattern(topic, &make, unstamped);
+        by_pattern | self.deliver_to(&topic.0.text, topic.0.hash, &make, unstamped)
     }
 
     /// To no wildcard.
-    pub fn deliver_exactly(&self, subject: &str, message: Message) {
-        self.deliver_to(subject, hash_of(subject), message, true);
+    pub fn deliver_exactly(&self, subject: &str, make: impl Fn() -> Message) {
+        self.deliver_to(subject, hash_of(subject), &make, true);
     }
 
-    fn deliver_to(&self, key: &str, hash: u32, message: Message, unstamped: bool) -> bool {
-        let mut is_heard = false;
-        self.shard(hash).read(|topics| {
-            is_heard = topics.get(key).inspect(|audience| audience.deliver(message, unstamped)).is_some();
-        });
-        is_heard
+    fn deliver_by_pattern(&self, topic: &Topic, make: &impl Fn() -> Message, unstamped: bool) -> bool {
+        let shapes = self.shapes.map.read();
+        let patterns = shapes.keys().filter_map(|shape| shape.pattern_for(&topic.0.text));
+        patterns.filter(|pattern| self.deliver_to(pattern, hash_of(pattern), make, unstamped)).count() > 0
+    }
+
+    #[inline(always)]
+    fn deliver_to(&self, key: &str, hash: u32, make: &impl Fn() -> Message, unstamped: bool) -> bool {
+        let shard = self.shard(hash);
+        !shard.is_empty() && shard.map.read().get(key).map(|audience| audience.deliver(make, unstamped)).is_some()
     }
 }
 
@@ -206,7 +194,7 @@ mod tests {
             let inboxes: Vec<_> = patterns.iter().map(|_| Inbox::standalone()).collect();
             let join = |(pattern, inbox): (&String, _)| bus.join(&Topic::new(pattern), None, inbox);
             let memberships: Vec<_> = patterns.iter().zip(&inboxes).map(join).collect();
-            bus.deliver(&Topic::new(&published), Message::new("m".into(), None, Default::default()), true);
+            bus.deliver(&Topic::new(&published), Message::default, true);
             for (pattern, inbox) in patterns.iter().zip(&inboxes) {
                 prop_assert_eq!(inbox.depth(), usize::from(subject::matches(pattern, &published)));
             }

@@ -15,7 +15,7 @@ use own::{OwnRoutes, RouteKey};
 use super::{
     Ack, Connection, Driver, Failure, Feature, Inbox, Lifetime, Message, Outgoing, Problem, Settings, Support, Usage,
 };
-use crate::message::{reply, subject};
+use crate::message::{Stamp, reply, subject};
 
 const INBOX: &str = "_INBOX.";
 
@@ -97,18 +97,25 @@ impl Connection for Port {
     #[inline(always)]
     fn publish(&self, topic: &Topic, outgoing: Outgoing<'_>) -> impl Future<Output = Result<Option<Ack>, Failure>> {
         let (Shared { bus, own }, Outgoing { payload, stamp, at, envelope, .. }) = (&*self.0, outgoing);
-        if (envelope.is_some() || stamp.is_none()) && pass_request_or_reply(bus, topic, outgoing) {
-            return ready(Ok(None));
-        }
-        if bus.may_want(topic) {
-            bus.deliver(topic, Message::new(payload.to_bytes(), stamp.copied(), at), stamp.is_none());
-        }
-        if let Some(stamp) = stamp {
-            own.borrow().visit(
-                topic,
-                #[inline(always)]
-                |inbox| inbox.push(Message::new(payload.to_bytes(), Some(*stamp), at)),
-            );
+        let message = move || Message::new(payload.to_bytes(), stamp.copied(), at);
+        if let Some(reply_to) = envelope.and_then(|envelope| envelope.reply_to.as_ref()) {
+            let is_heard = bus.deliver(topic, move || message().replying_to(reply_to.clone()), stamp.is_none());
+            if let (false, Some((inbox, request))) = (is_heard, reply::split(reply_to)) {
+                bus.deliver_exactly(inbox, move || Message::no_responders(request, at));
+            }
+        } else if let Some((inbox, request)) =
+            (envelope.is_some() || stamp.is_none()).then(|| answered_by(topic)).flatten()
+        {
+            bus.deliver_exactly(inbox, move || Message::new(payload.to_bytes(), Some(request), at));
+        } else {
+            bus.deliver(topic, message, stamp.is_none());
+            if stamp.is_some() {
+                own.borrow().visit(
+                    topic,
+                    #[inline(always)]
+                    |inbox| inbox.push(message()),
+                );
+            }
         }
         ready(Ok(None))
     }
@@ -122,24 +129,9 @@ impl Connection for Port {
     }
 }
 
-/// Gives whether it was either.
-fn pass_request_or_reply(
-    bus: &Bus,
-    topic: &Topic,
-    Outgoing { payload, stamp, at, envelope, .. }: Outgoing<'_>,
-) -> bool {
-    if let Some(reply_to) = envelope.and_then(|envelope| envelope.reply_to.as_ref()) {
-        let request = Message::new(payload.to_bytes(), stamp.copied(), at).replying_to(reply_to.clone());
-        if let (false, Some((inbox, request))) = (bus.deliver(topic, request, stamp.is_none()), reply::split(reply_to))
-        {
-            bus.deliver_exactly(inbox, Message::no_responders(request, at));
-        }
-        return true;
-    }
-    let answered = Some(topic.as_ref()).filter(|subject| subject.starts_with(INBOX)).and_then(reply::split);
-    answered
-        .inspect(|(inbox, request)| bus.deliver_exactly(inbox, Message::new(payload.to_bytes(), Some(*request), at)))
-        .is_some()
+/// The inbox and the request, if `topic` is that of a reply.
+fn answered_by(topic: &Topic) -> Option<(&str, Stamp)> {
+    Some(topic.as_ref()).filter(|subject| subject.starts_with(INBOX)).and_then(reply::split)
 }
 
 impl Drop for Subscription {
