@@ -38,12 +38,21 @@ impl Recorder {
 
     #[inline]
     pub fn add(&self, counter: CounterId, amount: u64) {
-        self.counters[counter.0 as usize].update(|count| count + amount);
+        self.add_all([(counter, amount)]);
+    }
+
+    /// Quicker than one at a time, as each store would have the way to the counters read again.
+    #[inline(always)]
+    pub fn add_all<const N: usize>(&self, amounts: [(CounterId, u64); N]) {
+        let counters = &*self.counters;
+        for (counter, amount) in amounts {
+            counters[counter.0 as usize].update(|count| count + amount);
+        }
     }
 
     #[inline]
     pub fn sample(&self, rate: RateId, failed: bool) {
-        self.add(CounterId(rate.0 + u32::from(failed)), 1);
+        self.add(rate.counter(failed), 1);
     }
 
     #[inline]

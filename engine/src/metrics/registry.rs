@@ -9,6 +9,13 @@ pub struct CounterId(pub(super) u32);
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct RateId(pub(super) u32);
 
+impl RateId {
+    #[inline]
+    pub fn counter(self, failed: bool) -> CounterId {
+        CounterId(self.0 + u32::from(failed))
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct HistogramId(pub(super) u32);
 

@@ -110,8 +110,7 @@ async fn repeat(crew: &Crew, steps: &mut Steps, vu: &mut Vu) {
         if went == Went::Unfinished {
             continue;
         }
-        vu.worker.recorder.add(pool.iterations, 1);
-        vu.worker.recorder.sample(pool.iterations_failed, went != Went::Well);
+        vu.worker.recorder.add_all([(pool.iterations, 1), (pool.iterations_failed.counter(went != Went::Well), 1)]);
         vu.context.iteration += 1;
         vu.alarm.spent += steps.len() as u64;
         unreachable = if went == Went::Nowhere && crew.pacer.is_free() { unreachable + 1 } else { 0 };
@@ -151,7 +150,7 @@ async fn goes_on(crew: &Crew, steps: &mut Steps, went: Went, vu: &mut Vu) -> boo
 
 /// Applies a step's inline checks, and counts how it ended.
 #[inline]
-fn record(Outcome { result, rates }: Outcome, step: &PlannedStep, vu: &mut Vu) -> Went {
+fn record(Outcome { result, rates: [first, second] }: Outcome, step: &PlannedStep, vu: &mut Vu) -> Went {
     let result = match result {
         Ok(()) => step.checks.as_ref().map_or(Ok(()), |checks| checks.apply(vu)),
         Err(Halt::Failed(failure)) => {
@@ -164,7 +163,7 @@ fn record(Outcome { result, rates }: Outcome, step: &PlannedStep, vu: &mut Vu) -
         }
     };
     let recorder = &vu.worker.recorder;
-    rates.into_iter().flatten().for_each(|rate| recorder.sample(rate, result.is_err()));
+    first.into_iter().chain(second).for_each(|rate| recorder.sample(rate, result.is_err()));
     recorder.add(if result.is_ok() { step.passed } else { step.failed }, 1);
     let Err(failure) = result else { return Went::Well };
     let cause = failure.cause();

@@ -156,7 +156,6 @@ impl<'a> Collector<'a> {
     }
 
     /// Every message that it takes was there before the clock was read, so no time comes out too short.
-    #[inline(always)]
     fn read(
         &mut self,
         queue: &mut Queue,
@@ -296,8 +295,7 @@ impl<'a> Collector<'a> {
         if let Some(consume) = meters.consume {
             recorder.time(consume, handled_at.nanos_since(message.arrived));
         }
-        recorder.add(meters.received, 1);
-        recorder.add(meters.bytes_received, message.payload.len() as u64);
+        recorder.add_all([(meters.received, 1), (meters.bytes_received, message.payload.len() as u64)]);
         start.is_ok()
     }
 

@@ -36,9 +36,8 @@ pub struct Batch {
 impl Batch {
     #[inline]
     pub fn count_as_published(&self, meters: &Meters, recorder: &Recorder) {
-        recorder.add(meters.published, self.messages);
-        recorder.add(meters.bytes_sent, self.bytes);
-        recorder.add(meters.sent.published, self.messages);
+        let Self { messages, bytes, .. } = *self;
+        recorder.add_all([(meters.published, messages), (meters.bytes_sent, bytes), (meters.sent.published, messages)]);
     }
 }
 
@@ -84,7 +83,7 @@ impl<D: Driver> Line<'_, D> {
             let sent_at = Time(at.0 - vu.lateness);
             vu.context.sent_at = sent_at;
             vu.worker.recorder.mind_the_time(at);
-            let mut scratch = messages.scratch.take();
+            let mut scratch = None;
             for (body, seq) in messages.bodies.iter().zip(vu.context.seq..) {
                 let stamp = Stamp { seq, sent_at, ..vu.context.stamp() };
                 let (payload, stamp_in_payload) = match body {
@@ -92,9 +91,10 @@ impl<D: Driver> Line<'_, D> {
                     Body::Constant(constant) => (Payload::Constant(constant), false),
                     Body::Lines(lines) => (Payload::Constant(&lines[vu.context.ticket as usize % lines.len()]), false),
                     Body::Template { template, has_stamp } => {
+                        let scratch = scratch.get_or_insert_with(|| messages.scratch.take());
                         scratch.clear();
-                        numbered(seq, vu, |context| template.render_into(context, &mut scratch))?;
-                        (Payload::Rendered(&scratch), *has_stamp)
+                        numbered(seq, vu, |context| template.render_into(context, scratch))?;
+                        (Payload::Rendered(scratch), *has_stamp)
                     }
                 };
                 let envelope = match &messages.labels {
@@ -125,7 +125,9 @@ impl<D: Driver> Line<'_, D> {
                 sent.batch.messages += 1;
                 sent.batch.bytes += bytes;
             }
-            messages.scratch.set(scratch);
+            if let Some(scratch) = scratch {
+                messages.scratch.set(scratch);
+            }
             vu.alarm.spent += sent.batch.messages + sent.batch.bytes / 1024;
             Ok(())
         }
