@@ -176,7 +176,7 @@ impl<D: Driver> Core<D> {
     fn go_down(&self, failure: &Failure, since: Time) {
         *self.state.borrow_mut() = Err(failure.clone());
         self.outage.set(outage(&self.dialer, failure, since));
-        self.window.open();
+        self.window.reset();
         self.kept.borrow_mut().iter_mut().for_each(|(_, kept)| kept.subscription = None);
     }
 

@@ -11,7 +11,8 @@ use tokio::sync::Notify;
 use crate::message::Time;
 
 const LEAST_MESSAGES: u64 = 64;
-/// A window holds what is sent in this time and two round trips, so that distance alone does not narrow it.
+const MOST_GROWTH: f64 = 4.0;
+/// A window holds what the broker reads in this time and two round trips, so that distance alone does not narrow it.
 const SPAN: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
@@ -19,8 +20,9 @@ pub struct Window {
     size: Cell<u64>,
     /// Messages since the last ping.
     filled: Cell<u64>,
-    pinged_at: Cell<Time>,
-    awaits_answer: Cell<bool>,
+    /// Those before it, until it is answered.
+    unanswered: Cell<u64>,
+    next_ping: Cell<Time>,
     quickest_answer: Cell<Option<Duration>>,
     opened: Notify,
 }
@@ -29,23 +31,24 @@ impl Window {
     /// Gives whether the broker is to be pinged.
     #[inline]
     pub fn fill(&self, messages: u64, now: Time) -> bool {
-        let filled = self.filled.get() + messages;
-        self.filled.set(filled);
-        let has_ended = filled >= self.size.get() || now >= self.pinged_at.get() + SPAN;
-        (has_ended && filled >= LEAST_MESSAGES && !self.awaits_answer.get()).then(|| self.slide(now)).is_some()
+        self.filled.update(|filled| filled + messages);
+        let least = if now < self.next_ping.get() { self.size() } else { LEAST_MESSAGES };
+        let is_due = self.filled.get() >= least && self.unanswered.get() == 0;
+        if is_due {
+            self.unanswered.set(self.filled.take());
+            self.next_ping.set(now + SPAN);
+        }
+        is_due
     }
 
-    #[cold]
-    fn slide(&self, now: Time) {
-        let span = SPAN + 2 * self.quickest_answer.get().unwrap_or_default();
-        let growth = span.div_duration_f64(now.since(self.pinged_at.replace(now))).min(2.0);
-        self.size.set(LEAST_MESSAGES.max((self.filled.take() as f64 * growth) as u64));
-        self.awaits_answer.set(true);
+    #[inline]
+    fn size(&self) -> u64 {
+        self.size.get().max(LEAST_MESSAGES)
     }
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.awaits_answer.get() && self.filled.get() >= self.size.get()
+        self.unanswered.get() > 0 && self.filled.get() >= self.size()
     }
 
     pub async fn room(&self) {
@@ -55,13 +58,21 @@ impl Window {
     }
 
     pub fn note_answer(&self, took: Duration) {
-        self.quickest_answer.update(|quickest| Some(quickest.unwrap_or(took).min(took)));
-        self.open();
+        let quickest = self.quickest_answer.get().unwrap_or(took).min(took);
+        self.quickest_answer.set(Some(quickest));
+        if let messages @ 1.. = self.unanswered.get() {
+            self.reopen((messages as f64 * (SPAN + 2 * quickest).div_duration_f64(took).min(MOST_GROWTH)) as u64);
+        }
     }
 
-    /// Stops waiting for the answer.
-    pub fn open(&self) {
-        self.awaits_answer.set(false);
+    /// For when the connection has gone, and the answer with it.
+    pub fn reset(&self) {
+        self.reopen(0);
+    }
+
+    fn reopen(&self, size: u64) {
+        self.size.set(size);
+        self.unanswered.set(0);
         self.opened.notify_waiters();
     }
 }
@@ -97,11 +108,11 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 32, ..crate::seeded() })]
 
         #[test]
-        fn a_slow_broker_is_kept_busy_and_never_silent_for_a_second(micros in 20..2000u64, millis in 0..100u64) {
+        fn a_slow_broker_is_kept_busy_and_never_silent_for_long(micros in 20..2000u64, millis in 0..100u64) {
             let each = Duration::from_micros(micros);
             let (sent, longest_silence) = flood(each, Duration::from_millis(millis));
             prop_assert!((7..12).contains(&(each * sent).as_secs()), "{sent}");
-            prop_assert!(longest_silence < Duration::from_secs(1), "{longest_silence:?}");
+            prop_assert!(longest_silence < 3 * SPAN, "{longest_silence:?}");
         }
     }
 
