@@ -78,7 +78,9 @@ async fn pass_on(
     felt: impl Fn(Fault) -> Fault,
 ) -> io::Result<()> {
     let mut buffer = vec![0; 256 << 10];
-    while let length @ 1.. = from.read(&mut buffer).await? {
+    // A trickle that came in gulps would be silent between them.
+    let gulp = if felt(*told.borrow()) == Fault::Trickle { 8 << 10 } else { buffer.len() };
+    while let length @ 1.. = from.read(&mut buffer[..gulp]).await? {
         let flowing = told.wait_for(|fault| !matches!(felt(*fault), Fault::Stall | Fault::Silence));
         let Ok(fault) = flowing.await.map(|fault| felt(*fault)) else { return pending().await };
         let bytes = &mut buffer[..length];

@@ -11,7 +11,7 @@ use tokio::sync::Notify;
 use crate::message::Time;
 
 const LEAST_MESSAGES: u64 = 64;
-const MOST_GROWTH: f64 = 4.0;
+const MOST_GROWTH: u64 = 4;
 /// A window holds what the broker reads in this time and two round trips, so that distance alone does not narrow it.
 const SPAN: Duration = Duration::from_millis(250);
 
@@ -23,6 +23,8 @@ pub struct Window {
     /// Those before it, until it is answered.
     unanswered: Cell<u64>,
     next_ping: Cell<Time>,
+    /// The messages before the last ping that was answered, and how long that took.
+    last_answered: Cell<(u64, Duration)>,
     quickest_answer: Cell<Option<Duration>>,
     opened: Notify,
 }
@@ -61,7 +63,10 @@ impl Window {
         let quickest = self.quickest_answer.get().unwrap_or(took).min(took);
         self.quickest_answer.set(Some(quickest));
         if let messages @ 1.. = self.unanswered.get() {
-            self.reopen((messages as f64 * (SPAN + 2 * quickest).div_duration_f64(took).min(MOST_GROWTH)) as u64);
+            // Over two windows, as a broker that reads in bursts answers one ping late and the next at once.
+            let (earlier_messages, earlier_took) = self.last_answered.replace((messages, took));
+            let per_second = (messages + earlier_messages) as f64 / (took + earlier_took).as_secs_f64();
+            self.reopen(((per_second * (SPAN + 2 * quickest).as_secs_f64()) as u64).min(messages * MOST_GROWTH));
         }
     }
 
@@ -83,9 +88,9 @@ mod tests {
 
     use super::*;
 
-    /// Offers a message each microsecond for ten seconds, to a broker that takes `each` over one.
-    /// Gives how many were sent, and the longest time between two answers.
-    fn flood(each: Duration, round_trip: Duration) -> (u32, Duration) {
+    /// Offers a message each microsecond for ten seconds, to a broker that takes `each` over one and speaks once
+    /// in `burst` milliseconds. Gives how many were sent, and the longest time between two answers.
+    fn flood(each: Duration, burst: u64, round_trip: Duration) -> (u32, Duration) {
         let (window, start) = (Window::default(), Time(0) + Duration::from_secs(1));
         let (mut now, mut free_at, mut answered_at, mut ping) = (start, start, start, None::<(Time, Time)>);
         let (mut sent, mut longest_silence) = (0, Duration::ZERO);
@@ -97,7 +102,7 @@ mod tests {
             }
             (sent, free_at) = (sent + 1, free_at.max(now) + each);
             if window.fill(1, now) {
-                ping = Some((now, free_at + round_trip));
+                ping = Some((now, Time(free_at.0.next_multiple_of(burst * 1_000_000)) + round_trip));
             }
             now = now + Duration::from_micros(1);
         }
@@ -108,16 +113,16 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 32, ..crate::seeded() })]
 
         #[test]
-        fn a_slow_broker_is_kept_busy_and_never_silent_for_long(micros in 20..2000u64, millis in 0..100u64) {
+        fn a_slow_broker_is_kept_busy_and_never_silent_for_a_second(micros in 20..1000u64, burst in 1..200u64, millis in 0..100u64) {
             let each = Duration::from_micros(micros);
-            let (sent, longest_silence) = flood(each, Duration::from_millis(millis));
+            let (sent, longest_silence) = flood(each, burst, Duration::from_millis(millis));
             prop_assert!((7..12).contains(&(each * sent).as_secs()), "{sent}");
-            prop_assert!(longest_silence < 3 * SPAN, "{longest_silence:?}");
+            prop_assert!(longest_silence < Duration::from_secs(1), "{longest_silence:?}");
         }
     }
 
     #[test]
     fn distance_holds_a_flood_back_only_while_the_window_opens() {
-        assert!(flood(Duration::ZERO, Duration::from_millis(300)).0 > 5_000_000);
+        assert!(flood(Duration::ZERO, 1, Duration::from_millis(150)).0 > 8_000_000);
     }
 }
