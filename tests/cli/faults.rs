@@ -118,6 +118,23 @@ fn flooded(broker: &mut Broker) {
     assert_eq!(ran.figure("pubsub_downtime", "failed"), 0.0, "{}", ran.stdout);
 }
 
+/// At this rate no buffer fills, so every write succeeds.
+#[test]
+#[cfg(all(feature = "kafka", feature = "mqtt"))]
+#[ignore = "needs mosquitto"]
+fn a_publisher_that_asks_for_no_acknowledgements_still_notices_a_freeze() {
+    for (kind, options) in [(Kind::Mqtt3, "qos: 0"), (Kind::Kafka, "acks: 0")] {
+        let mut broker = Broker::start(kind);
+        broker.expect_topic("s", 1);
+        let proxy = broker.behind_proxy(Fault::None);
+        let with = format!("{}, subject: s, scope: vu, publish: m", broker.keys_with(options));
+        let trial = Trial::start(&format!("rate: 50/s\nsteps: [{{ use: pubsub, with: {{ {with} }} }}]"));
+        proxy.inflict(Fault::Silence);
+        let ran = trial.running.wait().expect(1, "FAILED");
+        assert!(ran.violated().contains(&"pubsub_downtime"), "{}", ran.stdout);
+    }
+}
+
 /// Its pull expires in each stall, with messages waiting.
 #[test]
 #[cfg(feature = "jetstream")]

@@ -69,20 +69,22 @@ impl<D: Driver> Local<D> {
         vu: &mut Vu,
     ) -> Result<Fate, Halt> {
         let (Some(mut acks), meters) = (sent.acks.take(), &self.listener.meters) else { return Ok(Fate::Unpublished) };
+        let clerk = if let Extra::Clerk(clerk) = extra { Some(clerk) } else { None };
+        let fate = if let Some((clerk, link)) = clerk.filter(|clerk| is_well && clerk.is_going_well()).zip(line.link) {
+            clerk.post(&mut acks, &sent.batch, link.generation(), vu).await;
+            Fate::Pending
+        } else {
+            line.hear(&mut acks, sent.batch.started, meters, vu).await?;
+            clerk.inspect(|clerk| clerk.note_success());
+            if let Some((publish_ms, confirmed_at)) = meters.publish.zip(acks.ended_at) {
+                vu.worker.recorder.time(publish_ms, confirmed_at.nanos_since(sent.batch.started));
+            }
+            Fate::Published
+        };
         if let Some(link) = line.link.filter(|_| self.plan.broker.driver.acks_blindly()) {
             self.dialer.ping_if_due(link, sent.batch.started);
             line.keep_pace(&sent.batch, vu).await;
         }
-        let clerk = if let Extra::Clerk(clerk) = extra { Some(clerk) } else { None };
-        if let Some((clerk, link)) = clerk.filter(|clerk| is_well && clerk.is_going_well()).zip(line.link) {
-            clerk.post(&mut acks, &sent.batch, link.generation(), vu).await;
-            return Ok(Fate::Pending);
-        }
-        line.hear(&mut acks, sent.batch.started, meters, vu).await?;
-        clerk.inspect(|clerk| clerk.note_success());
-        if let Some((publish_ms, confirmed_at)) = meters.publish.zip(acks.ended_at) {
-            vu.worker.recorder.time(publish_ms, confirmed_at.nanos_since(sent.batch.started));
-        }
-        Ok(Fate::Published)
+        Ok(fate)
     }
 }

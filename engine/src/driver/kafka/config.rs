@@ -40,6 +40,7 @@ pub struct Config {
     pub client: ClientConfig,
     pub producer: ClientConfig,
     pub consumer: ClientConfig,
+    pub acks_blindly: bool,
     pub reads_from_start: bool,
     pub partitions_to_create: Option<i32>,
     pub is_shared: bool,
@@ -69,9 +70,9 @@ impl Config {
         secure(&mut client, &endpoints, settings)?;
 
         let (mut producer, mut consumer) = (client.clone(), client.clone());
-        let acks = settings.read("acks", |acks| acks.choice("value", &ACKS))?;
+        let acks = settings.read("acks", |acks| acks.choice("value", &ACKS))?.unwrap_or("all");
         producer
-            .set("acks", acks.unwrap_or("all"))
+            .set("acks", acks)
             .set("linger.ms", number("linger_ms", 0..=2000, 0)?)
             .set("message.timeout.ms", number("message_timeout_ms", 1..=900_000, 4000)?);
         let group_id = settings.read("group_id", Node::text)?;
@@ -93,6 +94,7 @@ impl Config {
             client,
             producer,
             consumer,
+            acks_blindly: acks == "0",
             reads_from_start: settings.read("auto_offset_reset", |it| it.choice("value", &RESETS))? == Some(true),
             partitions_to_create: settings.flag("create_topic")?.then_some(partitions),
             is_shared: settings.is_shared(),

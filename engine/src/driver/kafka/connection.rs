@@ -82,7 +82,11 @@ impl Connection for KafkaConnection {
     }
 
     async fn confirm(&self, _: Option<(&Rc<str>, Usage)>) -> Result<(), Failure> {
-        self.0.hub.ping().await
+        self.0.hub.share_ping().await
+    }
+
+    async fn settle(&self) -> Result<(), Failure> {
+        if self.0.hub.config.acks_blindly { self.confirm(None).await } else { Ok(()) }
     }
 
     async fn lost(&self) -> Failure {

@@ -16,7 +16,7 @@ use tokio_util::task::TaskTracker;
 
 use super::config::Config;
 use super::trouble::Ear;
-use crate::driver::{Cause, Failure, Health};
+use crate::driver::{Cause, Failure, Health, Time};
 
 /// A little less than the step gives us, so that we can say why.
 pub const PATIENCE: Duration = Duration::from_secs(4);
@@ -29,6 +29,7 @@ pub struct Hub {
     pub observer: Client<BaseConsumer>,
     /// By group. A client can ask only what its own has committed.
     auditors: Mutex<HashMap<String, Arc<Client<BaseConsumer>>>>,
+    answered_up_to: tokio::sync::Mutex<Time>,
 }
 
 impl Hub {
@@ -38,7 +39,7 @@ impl Hub {
         let ear = Ear::new(&config.label);
         let producer = Client::new(&config, &config.producer, ear.clone())?;
         let observer = Client::new(&config, &config.consumer, DefaultConsumerContext)?;
-        Ok(Self { observer, auditors: Mutex::default(), config, ear, producer })
+        Ok(Self { observer, auditors: Mutex::default(), answered_up_to: Time(0).into(), config, ear, producer })
     }
 
     pub fn auditor(&self, group: &str) -> Result<Arc<Client<BaseConsumer>>, Failure> {
@@ -71,8 +72,19 @@ impl Hub {
     }
 
     /// Asks about a topic, as asking about none lists them all. Whether it is there does not matter.
-    pub async fn ping(self: &Arc<Self>) -> Result<(), Failure> {
+    async fn ping(self: &Arc<Self>) -> Result<(), Failure> {
         self.ask(|hub| hub.producer.client().fetch_metadata(Some("perfscale"), PATIENCE).map(drop)).await
+    }
+
+    /// One ping answers all who were waiting when it left, as each takes a thread and any number of VUs may ask.
+    pub async fn share_ping(self: &Arc<Self>) -> Result<(), Failure> {
+        let (asked_at, mut answered_up_to) = (Time::now(), self.answered_up_to.lock().await);
+        if *answered_up_to <= asked_at {
+            let left_at = Time::now();
+            self.ping().await?;
+            *answered_up_to = left_at;
+        }
+        Ok(())
     }
 
     pub async fn greet(self: &Arc<Self>) -> Result<(), Failure> {

@@ -98,6 +98,10 @@ impl Driver for Kafka {
         removed
     }
 
+    fn acks_blindly(&self) -> bool {
+        self.config.acks_blindly
+    }
+
     fn is_cluster(&self) -> bool {
         true
     }
