@@ -43,11 +43,7 @@ fn line(snapshot: &Snapshot) -> String {
     let vus = counted(snapshot.pools.iter().map(|pool| u64::from(pool.vus)).sum(), "VU");
     let mut parts = vec![format!("{} / {of}", clock(snapshot.elapsed)), vus];
     let figures = [
-        (
-            "published",
-            Some(names::PUBLISHED).filter(|_| snapshot.total.contains_key(names::BYTES_SENT)),
-            Unit::PerSecond,
-        ),
+        ("published", snapshot.total.contains_key(names::BYTES_SENT).then_some(names::PUBLISHED), Unit::PerSecond),
         ("requests", Some(names::HTTP_REQS), Unit::PerSecond),
         ("calls", Some(names::GRPC_SENT), Unit::PerSecond),
         ("sent", Some(names::WS_SENT), Unit::PerSecond),

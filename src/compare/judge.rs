@@ -81,7 +81,7 @@ impl Display for Finding {
 
 /// The standard error of the mean of `series`. Going by the steps between neighbours keeps a ramp from passing for noise.
 pub fn standard_error(series: &[f64]) -> f64 {
-    let steps = series.windows(2).map(|pair| (pair[1] - pair[0]).powi(2));
+    let steps = series.array_windows().map(|[earlier, later]| (later - earlier).powi(2));
     let pairs = series.len().saturating_sub(1).max(1) as f64;
     (steps.sum::<f64>() / (2.0 * pairs) / series.len().max(1) as f64).sqrt()
 }

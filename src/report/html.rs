@@ -84,7 +84,7 @@ fn charts(summary: &Summary) -> Markup {
     };
     let rates = counters(summary).into_iter().map(|(name, _)| series(name, &|it| it.per_second.get(name).copied()));
     let has_failures = summary.timeline.iter().any(|moment| moment.failed_iterations > 0);
-    let vus_vary = summary.timeline.windows(2).any(|pair| pair[0].vus != pair[1].vus);
+    let vus_vary = summary.timeline.array_windows().any(|[earlier, later]| earlier.vus != later.vus);
     html! {
         @for (name, it) in latencies(summary).filter(|(name, _)| *name != names::CONSUME) {
             (latency(name))

@@ -56,7 +56,7 @@ pub fn render(summary: &Summary) -> io::Result<String> {
     let totals = [("name", name), ("tests", &tests), ("failures", &failures), ("errors", &errors), ("time", &time)];
     let timestamp = summary.meta.started_at.split(['.', 'Z']).next().unwrap_or_default();
 
-    let mut xml = Writer::new_with_indent(Vec::new(), b' ', 2);
+    let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
     xml.create_element("testsuites").with_attributes(totals).write_inner_content(|xml| {
         let suite = xml.create_element("testsuite").with_attributes(totals);

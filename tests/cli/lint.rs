@@ -75,7 +75,7 @@ fn lint_takes_what_a_run_takes_and_connects_to_nothing() {
         ("step: []", "did you mean `steps`?"),
     ] {
         folder.write("test.yaml", content);
-        assert!(matches!(folder.call("lint test.yaml"), (2, _, error) if error.contains(words)), "{content}");
+        std::assert_matches!(folder.call("lint test.yaml"), (2, _, error) if error.contains(words), "{content}");
     }
     assert_eq!(folder.call("lint absent.yaml").0, 2);
     folder.write(

@@ -148,7 +148,7 @@ fn a_summary_from_an_earlier_release_is_reported_and_compared() {
     assert!(!cases(&folder.read("a.xml")).is_empty() && folder.read("a.HTML").contains("Latency"));
     for (content, words) in [("{", "not a perfscale summary"), (r#"{"format":9}"#, "needs a newer perfscale")] {
         folder.write("bad.json", content);
-        assert!(matches!(folder.call("report bad.json"), (2, _, error) if error.contains(words)));
+        std::assert_matches!(folder.call("report bad.json"), (2, _, error) if error.contains(words));
     }
     assert!(
         matches!(folder.call(&format!("report {stored} -o a.pdf")), (2, _, error) if error.contains(".md or .html"))

@@ -4,6 +4,7 @@
 
 mod clients;
 
+use core::fmt::NumBuffer;
 use std::collections::VecDeque;
 use std::pin::pin;
 use std::rc::Rc;
@@ -102,7 +103,7 @@ impl Vu {
         self.sent += 1;
         self.arena.reserve(160);
         self.arena.put_slice(b"n=");
-        self.arena.put_slice(itoa::Buffer::new().format(self.sent).as_bytes());
+        self.arena.put_slice(self.sent.format_into(&mut NumBuffer::new()).as_bytes());
         self.arena.put_bytes(b'.', 112);
         self.arena.split().freeze()
     }

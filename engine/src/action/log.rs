@@ -42,7 +42,7 @@ impl Log {
         let line = self.message.render(&mut vu.context)?;
         let now = Time::now();
         let pay = |paid_at| Some((Time(paid_at).max(now) + GAP).0).filter(|paid_at| *paid_at <= (now + GAP * BURST).0);
-        if self.paid_at.fetch_update(Relaxed, Relaxed, pay).is_ok() {
+        if self.paid_at.try_update(Relaxed, Relaxed, pay).is_ok() {
             vu.worker.recorder.event(match self.skipped.swap(0, Relaxed) {
                 0 => preview(&line),
                 skipped => format!("[{skipped} skipped] {}", preview(&line)),

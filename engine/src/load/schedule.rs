@@ -153,7 +153,7 @@ mod tests {
     #[test]
     fn random_gaps_are_exponential() {
         let times = due_times(&Timetable { poisson: Some(1), ..timetable(Rate::Steady(1000.0), 100, 3) }, 2);
-        let longer_than_mean = times.windows(2).filter(|pair| pair[1] - pair[0] > 1_000_000).count();
+        let longer_than_mean = times.array_windows().filter(|&[earlier, later]| later - earlier > 1_000_000).count();
         assert!(times.len().abs_diff(100_000) < 1000, "{}", times.len());
         assert!((longer_than_mean as f64 / times.len() as f64 - (-1.0_f64).exp()).abs() < 0.01);
     }

@@ -31,7 +31,7 @@ impl Inboxes {
     }
 
     fn take(&self, bytes: usize) -> bool {
-        self.bytes_left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).is_ok()
+        self.bytes_left.try_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).is_ok()
     }
 }
 
@@ -142,7 +142,7 @@ impl Inbox {
     }
 
     #[inline(always)]
-    fn unlock(&self, queue: SpinMutexGuard<'_, Queue>) {
+    fn unlock(&self, queue: SpinMutexGuard<'_, Queue, Yield>) {
         let Queue { messages, dropped, passed_over, failure, .. } = &*queue;
         self.0.depth.store(messages.len() as u32, Relaxed);
         self.0
@@ -231,7 +231,7 @@ impl Queue {
             self.bytes -= weight(message);
             (count, wants_more) = (count + 1, read(message));
         }
-        self.messages.drain(..count);
+        self.messages.retain_back(self.messages.len() - count);
         if self.bytes == 0 && self.reserved > IDLE_BYTES {
             self.release();
         }

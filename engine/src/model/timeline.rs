@@ -77,7 +77,7 @@ impl Timeline {
             return last.extend(&second);
         }
         if self.moments.len() == Self::MOST {
-            self.moments = self.moments.chunks_exact(2).map(Moment::spanning).collect();
+            self.moments = self.moments.as_chunks::<2>().0.iter().map(|pair| Moment::spanning(pair)).collect();
             self.halvings += 1;
         }
         self.moments.push(second);

@@ -106,5 +106,5 @@ pub fn of(scenarios: &[Pool], search: Option<&SearchPlan>, secrets: &Secrets) ->
         steps.iter().for_each(|step| hash.update(secrets.mask_known(&step.canonical)));
     }
     search.inspect(|search| hash.update(format!("{} {}", search.target as u8, scenarios[search.pool].name)));
-    format!("{:x}", hash.finalize())[..16].to_owned()
+    hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
 }

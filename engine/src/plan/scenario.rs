@@ -10,7 +10,7 @@ use crate::load::{Load, Rate, Size, Stage, Stages};
 use crate::model::{Shard, limits};
 use crate::spec::{Key, Node, Problem, scalar};
 
-const DEFAULT_DURATION: Duration = Duration::from_secs(60);
+const DEFAULT_DURATION: Duration = Duration::from_mins(1);
 /// Leaves room in 64 bits for the `${seq}` of every message of every iteration.
 const MOST_ITERATIONS: u64 = 1_000_000_000_000;
 

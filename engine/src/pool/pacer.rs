@@ -182,7 +182,7 @@ impl Crew {
                 self.seat(wanted.min(self.share.seats(self.pool().load.max_vus)).max(self.seated()));
             }
             (last_look, started, parks) = (now, pacer.started.get(), runtime.worker_park_count(0));
-            let look_at = pacer.next_due().max(now + Duration::from_micros(100)).min(now + Duration::from_secs(3600));
+            let look_at = pacer.next_due().max(now + Duration::from_micros(100)).min(now + Duration::from_hours(1));
             tokio::time::sleep_until(look_at.instant()).await;
         }
     }

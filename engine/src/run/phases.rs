@@ -13,7 +13,7 @@ use crate::pool::{Chore, Order};
 /// Longer than it takes a member to hear that its group is starting over.
 const CALM: Duration = Duration::from_secs(1);
 /// A group that other processes keep joining may never be calm.
-const LONGEST_SETTLING: Duration = Duration::from_secs(60);
+const LONGEST_SETTLING: Duration = Duration::from_mins(1);
 /// How often a pool that follows stages is resized.
 const RAMP_STEP: Duration = Duration::from_millis(10);
 

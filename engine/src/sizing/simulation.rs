@@ -145,7 +145,7 @@ fn the_verdict_follows_a_pool_that_is_too_small_and_then_grown() {
     for seed in 0..10 {
         let (mut queues, mut judge) = (Queues::new(8, 2000.0, Work::Fixed(ms(5)), 50.0, seed), Judge::default());
         assert_eq!(queues.verdicts(&mut judge, 10), ["warming up", "falling behind"]);
-        assert!(matches!(judge.verdict(), Verdict::FallingBehind { per_second: 390.0..410.0 }));
+        std::assert_matches!(judge.verdict(), Verdict::FallingBehind { per_second: 390.0..410.0 });
         assert!(judge.trend().break_even.is_some_and(|size| (size - 10.0).abs() < 0.1));
         queues.sample.vus = 15;
         assert_eq!(queues.verdicts(&mut judge, 60), ["falling behind", "draining", "keeping up"]);

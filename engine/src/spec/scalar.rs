@@ -66,7 +66,8 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     let is_digit = |character: char| character.is_ascii_digit();
     // humantime would read `5M` as five months and `1 5s` as fifteen seconds, and can overflow on long numbers.
     let months = text.split(|character: char| !character.is_alphabetic()).any(|unit| unit == "M");
-    let split_number = words.windows(2).any(|pair| pair[0].ends_with(is_digit) && pair[1].starts_with(is_digit));
+    let split_number =
+        words.array_windows().any(|[left, right]| left.ends_with(is_digit) && right.starts_with(is_digit));
     if months {
         return Err(format!("`{text}` is ambiguous: minutes are a small `m`"));
     }

@@ -22,7 +22,7 @@ static POSITION: LazyLock<Regex> = LazyLock::new(|| {
 /// Refuses what the parser would take too long or too much memory to refuse.
 pub(super) fn check_size(text: &str) -> Result<(), SyntaxError> {
     let (mut open, mut separators) = (0_usize, 0);
-    for (offset, pair) in text.as_bytes().windows(2).enumerate() {
+    for (offset, pair) in text.as_bytes().array_windows().enumerate() {
         match pair {
             [b'[' | b'{', _] => (open, separators) = (open + 1, separators + 1),
             [b']' | b'}', _] => open = open.saturating_sub(1),

@@ -1,5 +1,6 @@
 //! The generated values: `${seq}`, `${rand(1,6)}` and the rest.
 
+use core::fmt::NumBuffer;
 use std::io::Write;
 
 use super::{Context, Varies};
@@ -134,13 +135,13 @@ impl Token {
 
 #[inline]
 fn write_whole(number: u64, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+    out.extend_from_slice(number.format_into(&mut NumBuffer::new()).as_bytes());
 }
 
 #[inline]
 fn write_decimal(scaled: i64, places: usize, out: &mut Vec<u8>) {
-    let mut buffer = itoa::Buffer::new();
-    let digits = buffer.format(scaled.unsigned_abs()).as_bytes();
+    let mut buffer = NumBuffer::new();
+    let digits = scaled.unsigned_abs().format_into(&mut buffer).as_bytes();
     let (whole, fraction) = digits.split_at(digits.len().saturating_sub(places));
     if scaled < 0 {
         out.push(b'-');

@@ -23,5 +23,5 @@ fn format_1_loses_nothing() {
 
 #[test]
 fn a_newer_format_is_refused_by_name() {
-    assert!(matches!(Summary::from_json(r#"{"format": 99}"#), Err(FormatError::TooNew(99))));
+    std::assert_matches!(Summary::from_json(r#"{"format": 99}"#), Err(FormatError::TooNew(99)));
 }

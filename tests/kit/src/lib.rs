@@ -38,7 +38,7 @@ pub fn eventually<T>(what: &str, mut condition: impl FnMut() -> Option<T>) -> T 
         if let Some(value) = condition() {
             return value;
         }
-        assert!(started.elapsed() < Duration::from_secs(60), "gave up waiting for {what}");
+        assert!(started.elapsed() < Duration::from_mins(1), "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
 }

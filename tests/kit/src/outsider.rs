@@ -77,7 +77,7 @@ impl<'a> Outsider<'a> {
                     "-",
                     "+",
                 ])));
-                values.windows(2).filter(|pair| pair[0] == b"payload").map(|pair| pair[1].clone()).collect()
+                values.array_windows().filter(|[name, _]| name == b"payload").map(|[_, value]| value.clone()).collect()
             }
         }
     }

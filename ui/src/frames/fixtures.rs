@@ -100,7 +100,7 @@ fn run(title: &str, p95: f64, published: f64, received: f64) -> Snapshot {
     Snapshot {
         info: Arc::new(info),
         phase: Phase::Running,
-        elapsed: Duration::from_secs(60),
+        elapsed: Duration::from_mins(1),
         progress: 0.2,
         total: metrics(p95, published, received),
         recent: metrics(p95, published, received),

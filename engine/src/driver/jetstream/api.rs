@@ -21,7 +21,7 @@ pub struct Api {
 impl Api {
     pub fn new(nats: &NatsConnection) -> Self {
         // The step sets the deadlines, and limits what is under way.
-        let context = ContextBuilder::new().timeout(Duration::from_secs(3600)).max_ack_inflight(1 << 28);
+        let context = ContextBuilder::new().timeout(Duration::from_hours(1)).max_ack_inflight(1 << 28);
         Self { context: context.build(nats.client.clone()), status: nats.status.clone() }
     }
 

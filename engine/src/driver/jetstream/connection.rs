@@ -23,7 +23,7 @@ use crate::driver::nats::{self, NatsConnection, headers_of};
 use crate::driver::{Ack, Cause, Connection, Failure, Inbox, Outgoing, Seat, Usage};
 
 /// After this long without a member, the server removes a consumer that a killed run has left.
-const ABANDONED: Duration = Duration::from_secs(3600);
+const ABANDONED: Duration = Duration::from_hours(1);
 const ABANDONED_BY_ONE: Duration = Duration::from_secs(10);
 
 pub struct JetStreamConnection {

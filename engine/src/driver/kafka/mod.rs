@@ -44,7 +44,7 @@ impl Driver for Kafka {
     const OPTIONS: &[Key] = config::OPTIONS;
     const ACKS: bool = true;
     /// Each member must notice the newcomer and join again, and one that has died must first time out.
-    const TIME_TO_JOIN: Duration = Duration::from_secs(60);
+    const TIME_TO_JOIN: Duration = Duration::from_mins(1);
 
     type Subject = Rc<str>;
     type Connection = KafkaConnection;

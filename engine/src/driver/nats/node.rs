@@ -27,7 +27,7 @@ impl ServerNode {
                 .name("perfscale")
                 .custom_inbox_prefix(inbox_prefix)
                 .ignore_discovered_servers()
-                .connection_timeout(Duration::from_secs(3600))
+                .connection_timeout(Duration::from_hours(1))
                 .ping_interval(Duration::from_secs(3))
                 // The client would drop what does not fit here without a reliable word. Our inbox counts what it drops.
                 .subscription_capacity(1 << 24)
