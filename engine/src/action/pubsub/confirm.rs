@@ -72,6 +72,7 @@ impl<D: Driver> Local<D> {
         let clerk = if let Extra::Clerk(clerk) = extra { Some(clerk) } else { None };
         let fate = if let Some((clerk, link)) = clerk.filter(|clerk| is_well && clerk.is_going_well()).zip(line.link) {
             clerk.post(&mut acks, &sent.batch, link.generation(), vu).await;
+            self.messages.as_ref().inspect(|messages| messages.spare_acks.set(Some(acks)));
             Fate::Pending
         } else {
             line.hear(&mut acks, sent.batch.started, meters, vu).await?;

@@ -120,7 +120,7 @@ impl<D: Driver> Line<'_, D> {
                     None => self.wait_for_room(queueing, vu).await?,
                 };
                 if let (Some(ack), true) = (queued?, D::ACKS) {
-                    sent.acks.get_or_insert_default().expect(ack, bytes);
+                    sent.acks.get_or_insert_with(|| messages.spare_acks.take().unwrap_or_default()).expect(ack, bytes);
                 }
                 sent.batch.messages += 1;
                 sent.batch.bytes += bytes;

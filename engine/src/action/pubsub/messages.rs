@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
+use super::acks::Acks;
 use crate::action::Site;
 use crate::message::{Envelope, Stamp, reply};
 use crate::metrics::CensusTaker;
@@ -124,6 +125,8 @@ pub struct Messages {
     pub census: Arc<CensusTaker>,
     /// Where messages are rendered. A VU has it only while it sends.
     pub scratch: Cell<Vec<u8>>,
+    /// An empty list, from the last exchange that left its own to a clerk.
+    pub spare_acks: Cell<Option<Box<Acks>>>,
 }
 
 impl Messages {
@@ -141,6 +144,7 @@ impl Messages {
             are_fingerprinted: false,
             census: Arc::default(),
             scratch: Cell::default(),
+            spare_acks: Cell::default(),
         }
     }
 }
