@@ -49,7 +49,7 @@ mod tests {
 
     fn times(samples: impl Iterator<Item = u64>) -> Metrics {
         let mut distribution = Distribution::default();
-        samples.for_each(|ms| distribution.record(ms * 1_000_000));
+        samples.for_each(|ms| distribution.record(ms * 1_000_000, 1));
         [(names::E2E.to_owned(), Metric::Histogram(distribution.stored()))].into()
     }
 

@@ -41,12 +41,12 @@ const LONGEST: u64 = 1 << 62;
 
 impl Distribution {
     #[inline]
-    pub fn record(&mut self, nanos: u64) {
+    pub fn record(&mut self, nanos: u64, count: u64) {
         let (samples, nanos) = (self.0.get_or_insert_default(), nanos.min(LONGEST));
-        samples.histogram.record(nanos).expect(GROWS);
+        samples.histogram.record_n(nanos, count).expect(GROWS);
         samples.min = samples.min.min(nanos);
         samples.max = samples.max.max(nanos);
-        samples.sum += u128::from(nanos);
+        samples.sum += u128::from(nanos) * u128::from(count);
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -173,7 +173,7 @@ mod tests {
 
     fn of(samples: &[u64]) -> Distribution {
         let mut distribution = Distribution::default();
-        samples.iter().for_each(|sample| distribution.record(*sample));
+        samples.iter().for_each(|sample| distribution.record(*sample, 1));
         distribution
     }
 

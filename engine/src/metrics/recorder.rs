@@ -14,7 +14,7 @@ const MOST_EVENTS: usize = 128;
 #[derive(Debug)]
 pub struct Recorder {
     counters: Box<[Cell<u64>]>,
-    histograms: Box<[RefCell<Distribution>]>,
+    histograms: Box<[Times]>,
     failures: RefCell<BTreeMap<(StepId, Cause), FailureTally>>,
     events: RefCell<Vec<String>>,
     /// When the metrics are next to start afresh, and when they last did.
@@ -23,11 +23,41 @@ pub struct Recorder {
     before_restart: RefCell<Option<Interval>>,
 }
 
+/// The messages of a batch share their time, which is then put in the histogram once for all of them.
+#[derive(Debug, Default)]
+struct Times {
+    latest: Cell<u64>,
+    repeats: Cell<u64>,
+    earlier: RefCell<Distribution>,
+}
+
+impl Times {
+    #[inline(always)]
+    fn record(&self, nanos: u64) {
+        if nanos != self.latest.get() {
+            self.file();
+            self.latest.set(nanos);
+        }
+        self.repeats.update(|repeats| repeats + 1);
+    }
+
+    fn file(&self) {
+        if let repeats @ 1.. = self.repeats.take() {
+            self.earlier.borrow_mut().record(self.latest.get(), repeats);
+        }
+    }
+
+    fn take(&self) -> Distribution {
+        self.file();
+        self.earlier.take()
+    }
+}
+
 impl Recorder {
     pub fn new(registry: &Registry) -> Self {
         Self {
             counters: (0..registry.counters).map(|_| Cell::default()).collect(),
-            histograms: (0..registry.histograms).map(|_| RefCell::default()).collect(),
+            histograms: (0..registry.histograms).map(|_| Times::default()).collect(),
             failures: RefCell::default(),
             events: RefCell::default(),
             restart_at: Cell::new(Time::NEVER),
@@ -57,7 +87,7 @@ impl Recorder {
 
     #[inline]
     pub fn time(&self, histogram: HistogramId, nanos: u64) {
-        self.histograms[histogram.0 as usize].borrow_mut().record(nanos);
+        self.histograms[histogram.0 as usize].record(nanos);
     }
 
     /// `ticket` is that of the iteration that failed.
@@ -106,12 +136,38 @@ impl Recorder {
     pub fn take(&self) -> Interval {
         Interval {
             counters: self.counters.iter().map(Cell::take).collect(),
-            histograms: self.histograms.iter().map(RefCell::take).collect(),
+            histograms: self.histograms.iter().map(Times::take).collect(),
             failures: self.failures.take(),
         }
     }
 
     pub fn take_events(&self) -> Vec<String> {
         self.events.take()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn repeated_times_all_count_in_their_own_interval(
+            intervals in prop::collection::vec(prop::collection::vec(0..3u64, 0..20), 1..4),
+        ) {
+            let times = Times::default();
+            for samples in intervals {
+                let mut one_by_one = Distribution::default();
+                for nanos in samples {
+                    times.record(nanos);
+                    one_by_one.record(nanos, 1);
+                }
+                prop_assert_eq!(times.take().latency(), one_by_one.latency());
+            }
+        }
     }
 }

@@ -37,11 +37,11 @@ impl<T> Dynamic<T> {
     }
 
     /// The value for this use. `rendered` is where it lives if it had to be made.
-    #[inline]
+    #[inline(always)]
     pub fn borrow<'a>(&'a self, context: &mut Context, rendered: &'a mut Option<Box<T>>) -> Result<&'a T, Failure> {
         match self {
             Self::Fixed(value) => Ok(value),
-            Self::Rendered(template, parse) => Ok(rendered.insert(Box::new(render(template, *parse, context)?))),
+            Self::Rendered(template, parse) => Ok(rendered.insert(render_boxed(template, *parse, context)?)),
         }
     }
 
@@ -69,6 +69,12 @@ impl Dynamic<Bytes> {
         let copy = |text: &[u8]| Ok(Bytes::copy_from_slice(text));
         template.constant().map_or_else(|| Self::Rendered(Box::new(template), copy), Self::Fixed)
     }
+}
+
+/// Out of line, so that a fixed value's user needs no room on its stack for another.
+#[inline(never)]
+fn render_boxed<T>(template: &Template, parse: Parse<T>, context: &mut Context) -> Result<Box<T>, Failure> {
+    render(template, parse, context).map(Box::new)
 }
 
 fn render<T>(template: &Template, parse: Parse<T>, context: &mut Context) -> Result<T, Failure> {
