@@ -29,7 +29,7 @@ pub struct Hub {
     pub observer: Client<BaseConsumer>,
     /// By group. A client can ask only what its own has committed.
     auditors: Mutex<HashMap<String, Arc<Client<BaseConsumer>>>>,
-    answered_up_to: tokio::sync::Mutex<Time>,
+    answered_at: tokio::sync::Mutex<Time>,
 }
 
 impl Hub {
@@ -39,7 +39,7 @@ impl Hub {
         let ear = Ear::new(&config.label);
         let producer = Client::new(&config, &config.producer, ear.clone())?;
         let observer = Client::new(&config, &config.consumer, DefaultConsumerContext)?;
-        Ok(Self { observer, auditors: Mutex::default(), answered_up_to: Time(0).into(), config, ear, producer })
+        Ok(Self { observer, auditors: Mutex::default(), answered_at: Time(0).into(), config, ear, producer })
     }
 
     pub fn auditor(&self, group: &str) -> Result<Arc<Client<BaseConsumer>>, Failure> {
@@ -76,13 +76,12 @@ impl Hub {
         self.ask(|hub| hub.producer.client().fetch_metadata(Some("perfscale"), PATIENCE).map(drop)).await
     }
 
-    /// One ping answers all who were waiting when it left, as each takes a thread and any number of VUs may ask.
+    /// One answer serves all who are waiting for it, as a ping takes a thread and any number of VUs may ask.
     pub async fn share_ping(self: &Arc<Self>) -> Result<(), Failure> {
-        let (asked_at, mut answered_up_to) = (Time::now(), self.answered_up_to.lock().await);
-        if *answered_up_to <= asked_at {
-            let left_at = Time::now();
+        let (asked_at, mut answered_at) = (Time::now(), self.answered_at.lock().await);
+        if *answered_at <= asked_at {
             self.ping().await?;
-            *answered_up_to = left_at;
+            *answered_at = Time::now();
         }
         Ok(())
     }
