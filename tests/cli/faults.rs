@@ -112,10 +112,14 @@ fn garbled(broker: &mut Broker) {
 fn flooded(broker: &mut Broker) {
     broker.expect_topic("s", 1);
     let _proxy = broker.behind_proxy(Fault::Trickle);
-    let with = format!("{}, subject: s, scope: vu, flush: none, publish: '${{pad(100)}}'", broker.keys());
-    let test = format!("duration: 2s\nsteps: [{{ use: pubsub, with: {{ {with} }} }}]");
-    let ran = Folder::with_test(&test).run("run -f test.yaml").expect(0, "PASSED");
-    assert_eq!(ran.figure("pubsub_downtime", "failed"), 0.0, "{}", ran.stdout);
+    // Where each message is confirmed, hundreds of large ones may be under way, which would make this a long test.
+    let sizes: &[u32] = if matches!(broker.kind, Kind::Nats | Kind::Mqtt3) { &[100, 20_000] } else { &[100] };
+    for bytes in sizes {
+        let with = format!("{}, subject: s, scope: vu, flush: none, publish: '${{pad({bytes})}}'", broker.keys());
+        let test = format!("duration: 2s\nsteps: [{{ use: pubsub, with: {{ {with} }} }}]");
+        let ran = Folder::with_test(&test).run("run -f test.yaml").expect(0, "PASSED");
+        assert_eq!(ran.figure("pubsub_downtime", "failed"), 0.0, "{}", ran.stdout);
+    }
 }
 
 /// At this rate no buffer fills, so every write succeeds.

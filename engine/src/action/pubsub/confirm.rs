@@ -1,11 +1,18 @@
 //! The end of an exchange's publishing: whether its batch counts as published, and how long that took.
 
+use std::pin::pin;
+use std::time::Duration;
+
+use futures_util::future::OptionFuture;
+
 use super::Topic;
 use super::collect::Haul;
 use super::held::Extra;
-use super::line::{Line, Sent};
+use super::line::{Batch, Line, Sent};
+use super::link::Link;
 use super::local::Local;
 use super::outbox::Fate;
+use crate::action::alarm::{Deadline, Wait};
 use crate::action::{Halt, Vu};
 use crate::driver::{Driver, Usage};
 use crate::message::Time;
@@ -36,10 +43,6 @@ impl<D: Driver> Local<D> {
                 _ if batch.messages == 0 => return Ok(Fate::Unpublished),
                 Extra::Outbox(outbox) => {
                     return match outbox.post(line, topic, batch, meters, vu) {
-                        Some(Ok(Fate::Published)) => {
-                            line.keep_pace(batch, vu).await;
-                            Ok(Fate::Published)
-                        }
                         Some(fate) => fate,
                         None => Box::pin(outbox.ask(line, topic, batch, meters, vu)).await,
                     };
@@ -69,23 +72,38 @@ impl<D: Driver> Local<D> {
         vu: &mut Vu,
     ) -> Result<Fate, Halt> {
         let (Some(mut acks), meters) = (sent.acks.take(), &self.listener.meters) else { return Ok(Fate::Unpublished) };
+        line.link.inspect(|link| self.dialer.ping_if_due(link, sent.batch.started));
         let clerk = if let Extra::Clerk(clerk) = extra { Some(clerk) } else { None };
-        let fate = if let Some((clerk, link)) = clerk.filter(|clerk| is_well && clerk.is_going_well()).zip(line.link) {
+        if let Some((clerk, link)) = clerk.filter(|clerk| is_well && clerk.is_going_well()).zip(line.link) {
             clerk.post(&mut acks, &sent.batch, link.generation(), vu).await;
             self.messages.as_ref().inspect(|messages| messages.spare_acks.set(Some(acks)));
-            Fate::Pending
-        } else {
-            line.hear(&mut acks, sent.batch.started, meters, vu).await?;
-            clerk.inspect(|clerk| clerk.note_success());
-            if let Some((publish_ms, confirmed_at)) = meters.publish.zip(acks.ended_at) {
-                vu.worker.recorder.time(publish_ms, confirmed_at.nanos_since(sent.batch.started));
-            }
-            Fate::Published
-        };
-        if let Some(link) = line.link.filter(|_| self.plan.broker.driver.acks_blindly()) {
-            self.dialer.ping_if_due(link, sent.batch.started);
-            line.keep_pace(&sent.batch, vu).await;
+            return Ok(Fate::Pending);
         }
-        Ok(fate)
+        line.hear(&mut acks, sent.batch.started, meters, vu).await?;
+        clerk.inspect(|clerk| clerk.note_success());
+        if let Some((publish_ms, confirmed_at)) = meters.publish.zip(acks.ended_at) {
+            vu.worker.recorder.time(publish_ms, confirmed_at.nanos_since(sent.batch.started));
+        }
+        Ok(Fate::Published)
+    }
+
+    /// Waits while too much that the broker will not confirm is ahead of `batch`, which a ping's own deadline ends.
+    /// It comes last in an exchange, so that it is in none of its times.
+    #[inline(always)]
+    pub fn keep_pace(
+        &self,
+        link: Option<&Link<D>>,
+        extra: &Extra<D>,
+        batch: &Batch,
+        vu: &mut Vu,
+    ) -> impl Future<Output = Option<()>> {
+        let is_on_trust = matches!(extra, Extra::Outbox(_)) || self.plan.broker.driver.acks_blindly();
+        let link = link.filter(|_| !D::IN_PROCESS && is_on_trust && batch.messages > 0);
+        link.filter(|link| link.window().fill(batch.weight(), batch.started)).inspect(|link| link.doubt());
+        OptionFuture::from(link.map(Link::window).filter(|window| window.is_full()).map(|window| {
+            Box::pin(async {
+                vu.alarm.guard(Deadline::new(Wait::Work, Duration::MAX), pin!(window.room())).await.ok();
+            })
+        }))
     }
 }

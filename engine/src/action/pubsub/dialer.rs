@@ -113,7 +113,7 @@ impl<D: Driver> Dialer<D> {
     /// Where acknowledgements would go on coming from a frozen broker, one link now and then asks it for a real answer.
     #[inline]
     pub fn ping_if_due(&self, link: &Link<D>, now: Time) {
-        if now >= self.next_ping.get() {
+        if self.broker.driver.acks_blindly() && now >= self.next_ping.get() {
             self.next_ping.set(now + PING_EVERY);
             link.doubt();
         }

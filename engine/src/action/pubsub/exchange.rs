@@ -236,6 +236,7 @@ impl<D: Driver> Exchange<D> {
             } else if local.listener.echo.is_some() {
                 tally.fate = local.confirm(&line, topic, &mut held.extra, tally, vu).await?;
             }
+            local.keep_pace(line.link, &held.extra, &tally.sent.batch, vu).await;
             if tally.haul.errand.is_some() { Err(no_responders(topic.as_ref())) } else { result }
         }
     }

@@ -4,10 +4,8 @@ use std::future::poll_fn;
 use std::mem;
 use std::pin::pin;
 use std::rc::Rc;
-use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::OptionFuture;
 
 use super::Topic;
 use super::acks::Acks;
@@ -34,6 +32,12 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// Roughly the work that it makes, in small messages.
+    #[inline]
+    pub fn weight(&self) -> u64 {
+        self.messages + self.bytes / 1024
+    }
+
     #[inline]
     pub fn count_as_published(&self, meters: &Meters, recorder: &Recorder) {
         let Self { messages, bytes, .. } = *self;
@@ -128,20 +132,9 @@ impl<D: Driver> Line<'_, D> {
             if let Some(scratch) = scratch {
                 messages.scratch.set(scratch);
             }
-            vu.alarm.spent += sent.batch.messages + sent.batch.bytes / 1024;
+            vu.alarm.spent += sent.batch.weight();
             Ok(())
         }
-    }
-
-    /// For a batch that the broker will not confirm. It waits if too much is ahead of it, as long as a ping may take.
-    #[inline(always)]
-    pub fn keep_pace(&self, batch: &Batch, vu: &mut Vu) -> impl Future<Output = Option<()>> {
-        self.link.filter(|link| link.window().fill(batch.messages, batch.started)).inspect(|link| link.doubt());
-        OptionFuture::from(self.link.map(Link::window).filter(|window| window.is_full()).map(|window| {
-            Box::pin(async {
-                vu.alarm.guard(Deadline::new(Wait::Work, Duration::MAX), pin!(window.room())).await.ok();
-            })
-        }))
     }
 
     /// Waits for the rest of the verdicts on a batch that was started at `sent_at`.

@@ -6,7 +6,7 @@
 use std::cell::Cell;
 use std::time::Duration;
 
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 
 use crate::message::Time;
 
@@ -15,6 +15,7 @@ const MOST_GROWTH: u64 = 4;
 /// A window holds what the broker reads in this time and two round trips, so that distance alone does not narrow it.
 const SPAN: Duration = Duration::from_millis(250);
 
+/// It counts a large message as [several](super::line::Batch::weight).
 #[derive(Default)]
 pub struct Window {
     size: Cell<u64>,
@@ -27,6 +28,8 @@ pub struct Window {
     last_answered: Cell<(u64, Duration)>,
     quickest_answer: Cell<Option<Duration>>,
     opened: Notify,
+    /// VUs that share a connection wait in line, or the first to wake would fill every window.
+    line: Mutex<()>,
 }
 
 impl Window {
@@ -54,6 +57,7 @@ impl Window {
     }
 
     pub async fn room(&self) {
+        let _first = self.line.lock().await;
         while self.is_full() {
             self.opened.notified().await;
         }
@@ -84,6 +88,10 @@ impl Window {
 
 #[cfg(test)]
 mod tests {
+    use std::cell::RefCell;
+
+    use futures_util::FutureExt;
+    use futures_util::future::join_all;
     use proptest::prelude::*;
 
     use super::*;
@@ -119,6 +127,26 @@ mod tests {
             prop_assert!((7..12).contains(&(each * sent).as_secs()), "{sent}");
             prop_assert!(longest_silence < Duration::from_secs(1), "{longest_silence:?}");
         }
+    }
+
+    #[test]
+    fn those_who_share_it_take_turns() {
+        let (window, turns) = (Window::default(), RefCell::new(String::new()));
+        let flood = async |name| {
+            loop {
+                window.room().await;
+                turns.borrow_mut().push(name);
+                while !window.is_full() {
+                    window.fill(1, Time(0));
+                }
+            }
+        };
+        let mut all = join_all(['a', 'b', 'c'].map(flood));
+        for _ in 0..9 {
+            assert!((&mut all).now_or_never().is_none() && (&mut all).now_or_never().is_none());
+            window.reset();
+        }
+        assert_eq!(*turns.borrow(), "aabcabcab");
     }
 
     #[test]
