@@ -121,7 +121,15 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 32, ..crate::seeded() })]
 
         #[test]
-        fn a_slow_broker_is_kept_busy_and_never_silent_for_a_second(micros in 20..1000u64, burst in 1..200u64, millis in 0..100u64) {
+        fn a_slow_broker_is_kept_busy_and_never_silent_for_long(micros in 20..2000u64, millis in 0..100u64) {
+            let each = Duration::from_micros(micros);
+            let (sent, longest_silence) = flood(each, 1, Duration::from_millis(millis));
+            prop_assert!((7..12).contains(&(each * sent).as_secs()), "{sent}");
+            prop_assert!(longest_silence < 3 * SPAN, "{longest_silence:?}");
+        }
+
+        #[test]
+        fn nor_is_one_that_speaks_in_bursts_for_a_second(micros in 20..1000u64, burst in 1..200u64, millis in 0..100u64) {
             let each = Duration::from_micros(micros);
             let (sent, longest_silence) = flood(each, burst, Duration::from_millis(millis));
             prop_assert!((7..12).contains(&(each * sent).as_secs()), "{sent}");
