@@ -112,7 +112,8 @@ pub trait Driver: Sized + Send + Sync + 'static {
         Ok(())
     }
 
-    /// Whether an [`Ack`] says only that the message was written, and so not that the broker is there.
+    /// Whether an [`Ack`] says only that the message was written, and so not that the broker is there. A kept
+    /// connection is then asked to [confirm](Connection::confirm) now and then, and before it closes.
     fn acks_blindly(&self) -> bool {
         false
     }
@@ -174,11 +175,6 @@ pub trait Connection: 'static {
     /// Waits for an answer from the broker. Without [`Driver::ACKS`], that must come after the broker has dealt with
     /// everything sent so far, the last of it about `subject`, so that [`refusal`](Self::refusal) knows.
     async fn confirm(&self, subject: Option<(&Self::Subject, Usage)>) -> Result<(), Failure>;
-
-    /// Waits for the broker to have taken whatever was acknowledged without its word, before a kept connection closes.
-    async fn settle(&self) -> Result<(), Failure> {
-        Ok(())
-    }
 
     /// The broker's name and version, if it tells. It is asked once, on a connection that is then closed.
     async fn version(&self) -> Option<String> {

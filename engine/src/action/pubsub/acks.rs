@@ -72,11 +72,12 @@ impl Acks {
     }
 }
 
+/// For messages that counted once written, and may be far back in the socket.
 /// A connection that is down has had its failures counted.
 pub async fn settle<D: Driver>(link: &Link<D>, vu: &mut Vu) -> Result<(), Failure> {
     let Ok(connection) = link.connection() else { return Ok(()) };
     let settled =
-        vu.alarm.guard(Deadline::new(Wait::Confirm, Duration::MAX), pin!(link.ask(connection.settle()))).await;
+        vu.alarm.guard(Deadline::new(Wait::Confirm, Duration::MAX), pin!(link.ask(connection.confirm(None)))).await;
     settled.unwrap_or_else(|_| Err(unconfirmed("messages")))
 }
 

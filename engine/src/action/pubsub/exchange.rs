@@ -105,7 +105,8 @@ impl<D: Driver> Step for Exchange<D> {
             if let Extra::Clerk(clerk) = &mut self.held.extra {
                 Box::pin(clerk.close(vu)).await?;
             }
-            match self.held.access.link().filter(|_| D::ACKS && self.local.messages.is_some()) {
+            let has_sent_blindly = D::ACKS && self.local.messages.is_some() && dialer.broker.driver.acks_blindly();
+            match self.held.access.link().filter(|_| has_sent_blindly) {
                 Some(link) => Box::pin(acks::settle(link, vu)).await,
                 None => Ok(()),
             }

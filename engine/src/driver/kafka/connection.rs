@@ -85,10 +85,6 @@ impl Connection for KafkaConnection {
         self.0.hub.share_ping().await
     }
 
-    async fn settle(&self) -> Result<(), Failure> {
-        if self.0.hub.config.acks_blindly { self.confirm(None).await } else { Ok(()) }
-    }
-
     async fn lost(&self) -> Failure {
         self.0.hub.health().lost().await
     }

@@ -84,11 +84,6 @@ impl Connection for MqttConnection {
         self.sessions.first.round_trip().await
     }
 
-    /// At QoS 0 a message counts once it is written, and may then be far back in the socket.
-    async fn settle(&self) -> Result<(), Failure> {
-        if self.config.qos == 0 { self.confirm(None).await } else { Ok(()) }
-    }
-
     async fn version(&self) -> Option<String> {
         let version = self.sessions.first.retained("$SYS/broker/version").await.ok()??;
         Some(String::from_utf8_lossy(&version).into_owned())
