@@ -5,9 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use futures_util::future::LocalBoxFuture;
-
-use super::{Action, Compiled, Kind, Locals, Outcome, Site, Step, StepMaker, Vu, Worker, stateless};
+use super::{Action, Compiled, Kind, Locals, Progress, Site, Step, StepMaker, Vu, Worker, stateless};
 use crate::message::Time;
 use crate::model::Failure;
 use crate::model::text::preview;
@@ -61,7 +59,7 @@ impl Action for Log {
 }
 
 impl Step for Arc<Log> {
-    fn run<'a>(&'a mut self, vu: &'a mut Vu) -> LocalBoxFuture<'a, Outcome> {
-        Box::pin(async { self.write(vu).into() })
+    fn run<'a>(&'a mut self, vu: &'a mut Vu) -> Progress<'a> {
+        Progress::Done(self.write(vu).into())
     }
 }

@@ -14,6 +14,7 @@ mod site;
 mod sleep;
 mod vu;
 
+use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -105,7 +106,7 @@ pub trait Step {
         Box::pin(ready(()))
     }
 
-    fn run<'a>(&'a mut self, vu: &'a mut Vu) -> LocalBoxFuture<'a, Outcome>;
+    fn run<'a>(&'a mut self, vu: &'a mut Vu) -> Progress<'a>;
 
     /// Has the target stop sending to this VU. It may be called more than once.
     fn leave<'a>(&'a mut self, _vu: &'a mut Vu) -> LocalBoxFuture<'a, ()> {
@@ -130,6 +131,20 @@ pub trait Step {
     /// Settles what is outstanding when the VU ends.
     fn finish<'a>(&'a mut self, _vu: &'a mut Vu) -> LocalBoxFuture<'a, Result<(), Failure>> {
         Box::pin(ready(Ok(())))
+    }
+}
+
+/// How far a step got when it was run. One that need not wait costs neither an allocation nor a state machine.
+pub enum Progress<'a> {
+    Done(Outcome),
+    Waiting(LocalBoxFuture<'a, Outcome>),
+}
+
+impl<'a> Progress<'a> {
+    /// `Box::pin` would make the future on the stack and copy all of it, though little of it is yet in use.
+    #[inline(always)]
+    pub fn waiting<F: Future<Output = Outcome> + 'a>(rest: impl FnOnce() -> F) -> Self {
+        Self::Waiting(Box::into_pin(Box::write(Box::new_uninit(), rest())) as Pin<Box<F>>)
     }
 }
 

@@ -4,9 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::LocalBoxFuture;
-
-use super::{Action, Compiled, Halt, Kind, Locals, Outcome, Site, Step, StepMaker, Vu, Worker, stateless};
+use super::{Action, Compiled, Halt, Kind, Locals, Progress, Site, Step, StepMaker, Vu, Worker, stateless};
 use crate::spec::{Fields, Key, keys, scalar};
 use crate::template::{Dynamic, Wanted};
 
@@ -35,8 +33,8 @@ impl Action for Sleep {
 }
 
 impl Step for Arc<Sleep> {
-    fn run<'a>(&'a mut self, vu: &'a mut Vu) -> LocalBoxFuture<'a, Outcome> {
-        Box::pin(async {
+    fn run<'a>(&'a mut self, vu: &'a mut Vu) -> Progress<'a> {
+        Progress::waiting(move || async move {
             match self.0.get(&mut vu.context) {
                 Ok(time) => vu.alarm.pause(time).await.then_some(()).ok_or(Halt::Interrupted).into(),
                 Err(failure) => Err(failure).into(),

@@ -57,7 +57,7 @@ pub trait Driver: Sized + Send + Sync + 'static {
     /// The keys that it takes under `options`. A driver with groups should take [`GROUP_ID`].
     const OPTIONS: &[Key] = &[];
     /// Whether there is no broker: a run has one instance whatever the `url`, connections are free and never lost,
-    /// and a publish is final as soon as it returns.
+    /// and a publish is final as soon as it returns. A publish or a subscription that has to wait fails its step.
     const IN_PROCESS: bool = false;
     /// Whether [`Connection::publish`] gives an [`Ack`] for each message.
     const ACKS: bool = false;

@@ -7,7 +7,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use super::crew::Crew;
-use crate::action::{Alarm, Halt, Leash, Locals, Outcome, Step, Then, Vu};
+use crate::action::{Alarm, Halt, Leash, Locals, Outcome, Progress, Step, Then, Vu};
 use crate::message::{Sender, Time};
 use crate::metrics::StepId;
 use crate::model::Cause;
@@ -102,7 +102,11 @@ async fn repeat(crew: &Crew, steps: &mut Steps, vu: &mut Vu) {
             if !planned.listeners.is_empty() {
                 Box::pin(start_listening(steps, &planned.listeners, vu)).await;
             }
-            went = went.max(record(steps[index].run(vu).await, planned, vu));
+            let outcome = match steps[index].run(vu) {
+                Progress::Done(outcome) => outcome,
+                Progress::Waiting(rest) => rest.await,
+            };
+            went = went.max(record(outcome, planned, vu));
             if went == Went::Unfinished || (went != Went::Well && pool.duty == Duty::Before) {
                 break;
             }

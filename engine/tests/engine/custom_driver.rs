@@ -4,11 +4,12 @@ use perfscale_engine::driver::{Ack, Connection, Driver, Failure, Inbox, Lifetime
 use perfscale_engine::model::{Ended, Summary};
 use perfscale_engine::{Catalogue, Input, Options, Plan, Run};
 
-/// Accepts everything, and has a bug.
-struct Sink;
+/// Accepts everything, takes its time over the tenth message, and has a bug.
+struct Sink<const IN_PROCESS: bool>;
 
-impl Driver for Sink {
+impl<const IN_PROCESS: bool> Driver for Sink<IN_PROCESS> {
     const NAME: &str = "sink";
+    const IN_PROCESS: bool = IN_PROCESS;
     type Subject = String;
     type Connection = Self;
 
@@ -29,7 +30,7 @@ impl Driver for Sink {
     }
 }
 
-impl Connection for Sink {
+impl<const IN_PROCESS: bool> Connection for Sink<IN_PROCESS> {
     type Subject = String;
     type Subscription = ();
 
@@ -39,6 +40,9 @@ impl Connection for Sink {
 
     async fn publish(&self, _: &String, message: Outgoing<'_>) -> Result<Option<Ack>, Failure> {
         assert!(message.payload.as_slice() != b"13", "unlucky");
+        if message.payload.as_slice() == b"10" {
+            tokio::task::yield_now().await;
+        }
         Ok(None)
     }
 
@@ -51,17 +55,17 @@ impl Connection for Sink {
     }
 }
 
-fn run(load: &str) -> Summary {
+fn run<const IN_PROCESS: bool>(load: &str) -> Summary {
     let input = Input::from_yaml(format!(
         "{load}\nsteps: [{{ use: pubsub, with: {{ driver: sink, subject: s, publish: '${{seq}}' }} }}]"
     ));
-    let plan = Plan::load_with(&input, &Catalogue::default().with_driver::<Sink>()).unwrap();
+    let plan = Plan::load_with(&input, &Catalogue::default().with_driver::<Sink<IN_PROCESS>>()).unwrap();
     Run::start(plan, Options::default()).unwrap().wait().unwrap()
 }
 
 #[test]
 fn it_gets_the_steps_metrics_for_free() {
-    let summary = run("iterations: 12");
+    let summary = run::<false>("iterations: 12");
     assert_eq!(
         ["pubsub_msgs_published", "pubsub_connect_ms", "pubsub_publish_ms"].map(|name| summary.metrics[name].count()),
         [12; 3]
@@ -69,7 +73,15 @@ fn it_gets_the_steps_metrics_for_free() {
 }
 
 #[test]
+fn in_process_a_publish_that_waits_fails_and_is_not_counted() {
+    let summary = run::<true>("iterations: 12");
+    let [failures] = &summary.errors[..] else { panic!("{:?}", summary.errors) };
+    assert!(failures.example.contains("without waiting"), "{}", failures.example);
+    assert_eq!((failures.count, summary.metrics["pubsub_msgs_published"].count()), (1, 11));
+}
+
+#[test]
 fn a_panic_in_a_vu_ends_the_run_as_an_internal_error() {
-    let summary = run("duration: 1h\nvus: 3");
+    let summary = run::<false>("duration: 1h\nvus: 3");
     assert_eq!((summary.meta.ended, summary.faults[0].as_str()), (Ended::Aborted, "internal error: unlucky"));
 }

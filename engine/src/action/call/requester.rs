@@ -12,7 +12,7 @@ use super::Call;
 use super::caller::{Caller, Contact, Vigil};
 use super::connection::{Connection, Payload};
 use crate::action::alarm::{Deadline, Wait};
-use crate::action::{Halt, Locals, Outcome, Step, StepMaker, Vu, Worker};
+use crate::action::{Halt, Locals, Progress, Step, StepMaker, Vu, Worker};
 use crate::message::Time;
 use crate::metrics::CounterId;
 use crate::model::{Cause, Failure, units};
@@ -110,9 +110,9 @@ impl<R: Request> Step for Requester<R> {
         })
     }
 
-    fn run<'a>(&'a mut self, vu: &'a mut Vu) -> LocalBoxFuture<'a, Outcome> {
+    fn run<'a>(&'a mut self, vu: &'a mut Vu) -> Progress<'a> {
         vu.output().clear();
-        Box::pin(async {
+        Progress::waiting(move || async move {
             let mut contact = Contact::default();
             let (result, is_excused) = match self.request.call().timeout.get(&mut vu.context) {
                 Ok(timeout) => self.run_within(timeout, &mut contact, vu).await,

@@ -7,10 +7,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use assertion::Assertion;
-use futures_util::future::LocalBoxFuture;
 pub use pattern::{Needle, Shape};
 
-use super::{Action, Compiled, Kind, Locals, Outcome, Site, Step, StepMaker, Vu, Worker, stateless};
+use super::{Action, Compiled, Kind, Locals, Progress, Site, Step, StepMaker, Vu, Worker, stateless};
 use crate::metrics::RateId;
 use crate::model::{Cause, Failure, names};
 use crate::spec::{Fields, Key, Node, Problem, keys};
@@ -106,7 +105,7 @@ impl Action for Checks {
 }
 
 impl Step for Arc<Checks> {
-    fn run<'a>(&'a mut self, vu: &'a mut Vu) -> LocalBoxFuture<'a, Outcome> {
-        Box::pin(async { self.apply(vu).into() })
+    fn run<'a>(&'a mut self, vu: &'a mut Vu) -> Progress<'a> {
+        Progress::Done(self.apply(vu).into())
     }
 }

@@ -41,6 +41,38 @@ pub struct Listener {
     pub blind_spot: Option<&'static str>,
 }
 
+impl Listener {
+    /// Gives whether there was a time to record.
+    #[inline(always)]
+    fn measure(&self, message: &Message, anchor: Option<Time>, handled_at: Time, recorder: &Recorder) -> bool {
+        let meters = &self.meters;
+        let start = match (&message.stamp, anchor) {
+            (Some(stamp), _) if stamp.sent_at <= message.arrived => Ok(stamp.sent_at),
+            (Some(_), _) => Err(meters.clock_skew),
+            (None, None) => Err(meters.unmeasured),
+            (None, Some(anchor)) => {
+                recorder.add(meters.waiting_time, 1);
+                Ok(anchor)
+            }
+        };
+        let handled_at = if self.times_arrivals && message.stamp.is_some() { message.arrived } else { handled_at };
+        match start {
+            Ok(start) => recorder.time(meters.e2e, handled_at.nanos_since(start)),
+            Err(reason) => recorder.add(reason, 1),
+        }
+        if let Some(consume) = meters.consume {
+            recorder.time(consume, handled_at.nanos_since(message.arrived));
+        }
+        recorder.add_all([(meters.received, 1), (meters.bytes_received, message.payload.len() as u64)]);
+        start.is_ok()
+    }
+
+    #[cold]
+    fn measure_leftover(&self, message: &Message, anchor: Option<Time>, handled_at: Time, vu: &Vu) {
+        self.measure(message, anchor, handled_at, &vu.worker.leftovers);
+    }
+}
+
 /// The payloads of an exchange that have yet to come back, on a broker that carries no stamp for them.
 #[derive(Debug, Default)]
 pub struct Fingerprints(HashMap<u64, u32>);
@@ -113,6 +145,20 @@ impl<'a> Collector<'a> {
         Ok(())
     }
 
+    /// Takes messages that are already there, and gives whether the wait is over. If not, [`poll`](Self::poll) goes on.
+    #[inline(always)]
+    pub fn skim(&mut self, inbox: &Inbox, haul: &mut Haul, vu: &mut Vu) -> bool {
+        self.subscribe.work.is_none()
+            && inbox.depth() > 0
+            && inbox.with(
+                #[inline(always)]
+                |queue| self.read(queue, None, haul, vu).is_ok(),
+            )
+            && haul.received == self.count
+            && haul.errand.is_none()
+            && self.kept_bytes <= MOST_KEPT_BYTES
+    }
+
     /// `desk` is needed if the step has `work`.
     #[inline(always)]
     pub fn poll(
@@ -156,6 +202,7 @@ impl<'a> Collector<'a> {
     }
 
     /// Every message that it takes was there before the clock was read, so no time comes out too short.
+    #[inline(never)]
     fn read(
         &mut self,
         queue: &mut Queue,
@@ -257,9 +304,9 @@ impl<'a> Collector<'a> {
             }
         }
         if is_measured(message, vu) {
-            haul.was_timed |= self.measure(message, handled_at, &vu.worker.recorder);
+            haul.was_timed |= self.listener.measure(message, self.anchor, handled_at, &vu.worker.recorder);
         } else {
-            self.measure_leftover(message, handled_at, vu);
+            self.listener.measure_leftover(message, self.anchor, handled_at, vu);
         }
         haul.received += 1;
         match message.tag.take() {
@@ -271,37 +318,6 @@ impl<'a> Collector<'a> {
             self.kept_bytes += (message.payload.len() + size_of::<Bytes>()) as u64;
             vu.output().messages.push(mem::take(&mut message.payload));
         }
-    }
-
-    /// Gives whether there was a time to record.
-    #[inline(always)]
-    fn measure(&self, message: &Message, handled_at: Time, recorder: &Recorder) -> bool {
-        let meters = &self.listener.meters;
-        let start = match (&message.stamp, self.anchor) {
-            (Some(stamp), _) if stamp.sent_at <= message.arrived => Ok(stamp.sent_at),
-            (Some(_), _) => Err(meters.clock_skew),
-            (None, None) => Err(meters.unmeasured),
-            (None, Some(anchor)) => {
-                recorder.add(meters.waiting_time, 1);
-                Ok(anchor)
-            }
-        };
-        let handled_at =
-            if self.listener.times_arrivals && message.stamp.is_some() { message.arrived } else { handled_at };
-        match start {
-            Ok(start) => recorder.time(meters.e2e, handled_at.nanos_since(start)),
-            Err(reason) => recorder.add(reason, 1),
-        }
-        if let Some(consume) = meters.consume {
-            recorder.time(consume, handled_at.nanos_since(message.arrived));
-        }
-        recorder.add_all([(meters.received, 1), (meters.bytes_received, message.payload.len() as u64)]);
-        start.is_ok()
-    }
-
-    #[cold]
-    fn measure_leftover(&self, message: &Message, handled_at: Time, vu: &Vu) {
-        self.measure(message, handled_at, &vu.worker.leftovers);
     }
 
     #[cold]
@@ -334,6 +350,11 @@ fn is_ours(message: &Message, vu: &Vu) -> bool {
 #[inline(always)]
 fn is_measured(message: &Message, vu: &Vu) -> bool {
     vu.worker.recorder.measures(message.stamp.as_ref().map_or(message.arrived, |stamp| stamp.sent_at))
+}
+
+#[cold]
+pub fn no_responders(subject: &str) -> Halt {
+    Failure::new(Cause::NoResponders, format!("no responders: nobody is subscribed to `{subject}`")).into()
 }
 
 #[cold]

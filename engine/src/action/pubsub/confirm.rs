@@ -20,6 +20,8 @@ use crate::message::Time;
 /// What one exchange has done so far.
 #[derive(Default)]
 pub struct Tally {
+    /// Only if something reads the output's fields.
+    pub started: Option<Time>,
     pub sent: Sent,
     pub fate: Fate,
     pub haul: Haul,
@@ -98,7 +100,7 @@ impl<D: Driver> Local<D> {
         vu: &mut Vu,
     ) -> impl Future<Output = Option<()>> {
         let is_on_trust = matches!(extra, Extra::Outbox(_)) || self.plan.broker.driver.acks_blindly();
-        let link = link.filter(|_| !D::IN_PROCESS && is_on_trust && batch.messages > 0);
+        let link = link.filter(|_| is_on_trust && batch.messages > 0);
         link.filter(|link| link.window().fill(batch.weight(), batch.started)).inspect(|link| link.doubt());
         OptionFuture::from(link.map(Link::window).filter(|window| window.is_full()).map(|window| {
             Box::pin(async {

@@ -104,6 +104,12 @@ impl<D: Driver> Access<D> {
 }
 
 impl<D: Driver> Subscribed<D> {
+    /// How many messages went to the other VUs that share it, since this was last asked.
+    #[inline]
+    pub fn take_passed_over(&self) -> u64 {
+        if let (Self::Sorted(pigeonhole), false) = (self, D::IN_PROCESS) { pigeonhole.take_passed_over() } else { 0 }
+    }
+
     #[inline]
     pub fn is_kept(&self) -> bool {
         matches!(self, Self::Directly(_) | Self::OnLink(_) | Self::Sorted(_) | Self::Left)
@@ -124,7 +130,7 @@ impl<D: Driver> Held<D> {
     }
 
     /// Forgets a subscription that was for one exchange.
-    #[inline]
+    #[inline(always)]
     pub fn end_exchange(&mut self, local: &Local<D>) {
         let (Some(inbox), Subscribed::ForOneExchange(_) | Subscribed::Failed(_)) = (&self.inbox, &self.subscribed)
         else {
@@ -132,10 +138,7 @@ impl<D: Driver> Held<D> {
         };
         self.subscribed = Subscribed::No;
         if !inbox.is_blank() {
-            inbox.with(|queue| {
-                local.listener.meters.count_dropped(queue, &local.dialer.worker.recorder);
-                queue.clear();
-            });
+            local.clear(inbox);
         }
         self.topic.take_if(|_| !local.plan.subject_is_fixed());
     }
@@ -156,5 +159,15 @@ impl<D: Driver> Held<D> {
             }
         };
         vu.alarm.guard(Deadline::new(Wait::Confirm, PATIENCE), pin!(leaving)).await.ok();
+    }
+}
+
+impl<D: Driver> Local<D> {
+    #[inline(never)]
+    fn clear(&self, inbox: &Inbox) {
+        inbox.with(|queue| {
+            self.listener.meters.count_dropped(queue, &self.dialer.worker.recorder);
+            queue.clear();
+        });
     }
 }

@@ -1,7 +1,6 @@
 //! What an exchange says to its broker: subscribe, publish a batch, confirm. Each has a deadline.
 
 use std::future::poll_fn;
-use std::mem;
 use std::pin::pin;
 use std::rc::Rc;
 
@@ -11,16 +10,16 @@ use super::Topic;
 use super::acks::Acks;
 use super::collect::Fingerprints;
 use super::dialer::{Dialer, PATIENCE};
+use super::draft::{Draft, Drafts};
 use super::link::{Link, Subscription};
-use super::messages::{Body, Messages};
+use super::messages::Messages;
 use super::meters::Meters;
 use crate::action::alarm::{Deadline, Expiry, Wait};
 use crate::action::{Halt, Vu};
 use crate::driver::{Connection, Driver, Mark, Usage};
-use crate::message::{Inbox, Outgoing, Payload, Stamp, Time};
+use crate::message::{Inbox, Stamp, Time};
 use crate::metrics::Recorder;
-use crate::model::Failure;
-use crate::template::Context;
+use crate::model::{Cause, Failure};
 
 /// What has been queued, and is not yet counted as published.
 #[derive(Debug, Clone, Copy, Default)]
@@ -32,6 +31,12 @@ pub struct Batch {
 }
 
 impl Batch {
+    #[inline(always)]
+    pub fn add(&mut self, draft: &Draft<'_>) {
+        self.messages += 1;
+        self.bytes += draft.bytes();
+    }
+
     /// Roughly the work that it makes, in small messages.
     #[inline]
     pub fn weight(&self) -> u64 {
@@ -53,18 +58,9 @@ pub struct Sent {
     pub fingerprints: Option<Box<Fingerprints>>,
 }
 
-/// Renders with `${seq}` as one message's own number, not its exchange's first.
-#[inline(always)]
-fn numbered<T>(seq: u64, vu: &mut Vu, render: impl FnOnce(&mut Context) -> T) -> T {
-    let first = mem::replace(&mut vu.context.seq, seq);
-    let rendered = render(&mut vu.context);
-    vu.context.seq = first;
-    rendered
-}
-
 /// A connection in use by one exchange.
 pub struct Line<'a, D: Driver> {
-    pub connection: Rc<D::Connection>,
+    pub connection: &'a Rc<D::Connection>,
     pub link: Option<&'a Link<D>>,
     pub dialer: &'a Rc<Dialer<D>>,
 }
@@ -82,59 +78,55 @@ impl<D: Driver> Line<'_, D> {
     ) -> impl Future<Output = Result<(), Halt>> {
         #[inline(always)]
         async move {
-            (sent.batch.started, sent.batch.mark) = (Time::now(), self.connection.mark());
-            let at = sent.batch.started;
-            let sent_at = Time(at.0 - vu.lateness);
-            vu.context.sent_at = sent_at;
-            vu.worker.recorder.mind_the_time(at);
-            let mut scratch = None;
-            for (body, seq) in messages.bodies.iter().zip(vu.context.seq..) {
-                let stamp = Stamp { seq, sent_at, ..vu.context.stamp() };
-                let (payload, stamp_in_payload) = match body {
-                    Body::Lasting(bytes) => (Payload::Lasting(bytes), false),
-                    Body::Constant(constant) => (Payload::Constant(constant), false),
-                    Body::Lines(lines) => (Payload::Constant(&lines[vu.context.ticket as usize % lines.len()]), false),
-                    Body::Template { template, has_stamp } => {
-                        let scratch = scratch.get_or_insert_with(|| messages.scratch.take());
-                        scratch.clear();
-                        numbered(seq, vu, |context| template.render_into(context, scratch))?;
-                        (Payload::Rendered(scratch), *has_stamp)
-                    }
-                };
-                let envelope = match &messages.labels {
-                    None => None,
-                    Some(labels) => {
-                        Some(Box::new(numbered(seq, vu, |it| labels.render(it, inbox.map(AsRef::as_ref)))?))
-                    }
-                };
-                if !D::IN_PROCESS && messages.are_fingerprinted && !stamp_in_payload {
-                    sent.fingerprints.get_or_insert_default().add(payload.as_slice());
+            let mut drafts = Drafts::start(messages, inbox.map(AsRef::as_ref), vu);
+            (sent.batch.started, sent.batch.mark) = (drafts.started, self.connection.mark());
+            for place in 0..messages.bodies.len() {
+                let draft = drafts.make(place, &mut vu.context)?;
+                if messages.are_fingerprinted && !draft.stamp_in_payload {
+                    sent.fingerprints.get_or_insert_default().add(draft.payload.as_slice());
                 }
                 if D::ACKS && messages.census.is_open() {
                     // Its receivers go by the first in the payload, which an output may have put there.
-                    let first = stamp_in_payload.then(|| Stamp::find(payload.as_slice())).flatten();
-                    messages.census.count(&first.unwrap_or(stamp));
+                    let first = draft.stamp_in_payload.then(|| Stamp::find(draft.payload.as_slice())).flatten();
+                    messages.census.count(&first.unwrap_or(draft.stamp));
                 }
-                let bytes = payload.as_slice().len() as u64;
-                let (own, envelope) = (messages.stamp.then_some(&stamp), envelope.as_deref());
-                let message = Outgoing { payload, stamp: own, stamp_in_payload, at, envelope };
-                let mut queueing = pin!(self.connection.publish(topic, message));
+                let mut queueing = pin!(self.connection.publish(topic, draft.outgoing()));
                 let queued = match queueing.as_mut().now_or_never() {
                     Some(queued) => queued,
                     None => self.wait_for_room(queueing, vu).await?,
                 };
                 if let (Some(ack), true) = (queued?, D::ACKS) {
-                    sent.acks.get_or_insert_with(|| messages.spare_acks.take().unwrap_or_default()).expect(ack, bytes);
+                    let acks = sent.acks.get_or_insert_with(|| messages.spare_acks.take().unwrap_or_default());
+                    acks.expect(ack, draft.bytes());
                 }
-                sent.batch.messages += 1;
-                sent.batch.bytes += bytes;
+                sent.batch.add(&draft);
             }
-            if let Some(scratch) = scratch {
-                messages.scratch.set(scratch);
-            }
+            drafts.finish();
             vu.alarm.spent += sent.batch.weight();
             Ok(())
         }
+    }
+
+    /// As [`send`](Self::send), for a driver that is in process.
+    #[inline(never)]
+    pub fn send_at_once(
+        &self,
+        messages: &Messages,
+        topic: &Topic<D>,
+        inbox: Option<&Topic<D>>,
+        vu: &mut Vu,
+        batch: &mut Batch,
+    ) -> Result<(), Failure> {
+        let (connection, mut drafts) = (&**self.connection, Drafts::start(messages, inbox.map(AsRef::as_ref), vu));
+        batch.mark = connection.mark();
+        for place in 0..messages.bodies.len() {
+            let draft = drafts.make(place, &mut vu.context)?;
+            at_once(connection.publish(topic, draft.outgoing()))?;
+            batch.add(&draft);
+        }
+        drafts.finish();
+        vu.alarm.spent += batch.weight();
+        Ok(())
     }
 
     /// Waits for the rest of the verdicts on a batch that was started at `sent_at`.
@@ -196,10 +188,21 @@ impl<D: Driver> Line<'_, D> {
             let failure = self.dialer.silence(waited);
             let since = since.unwrap_or_else(|| Time::now() - waited);
             match self.link {
-                Some(link) => link.abandon(&self.connection, &failure, since),
+                Some(link) => link.abandon(self.connection, &failure, since),
                 None => self.dialer.down_since(since),
             }
             failure
         })
     }
+}
+
+/// What a driver that is in process gives.
+#[inline(always)]
+pub fn at_once<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    work.now_or_never().unwrap_or_else(|| Err(not_at_once()))
+}
+
+#[cold]
+pub fn not_at_once() -> Failure {
+    Failure::new(Cause::Unresponsive, "a driver that is in process must connect, subscribe and publish without waiting")
 }

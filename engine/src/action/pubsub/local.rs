@@ -81,8 +81,7 @@ impl<D: Driver> Local<D> {
     pub async fn prepare(&self, held: &mut Held<D>, vu: &mut Vu, locals: &mut Locals) -> Result<(), Halt> {
         let (plan, settings) = (&self.plan, &self.plan.settings);
         // A subject that cannot be rendered is left to fail each exchange, with the reason.
-        let own_topic =
-            || plan.subject_is_fixed().then(|| plan.topic(&settings.subject.render(&mut vu.context).ok()?).ok())?;
+        let own_topic = || plan.subject_is_fixed().then(|| plan.render_topic(&mut vu.context).ok())?;
         held.topic = self.constant_topic.clone().or_else(own_topic);
         held.inbox = settings.subscribe.as_ref().map(|subscribe| {
             let owner = (subscribe.from_self && !settings.is_request()).then_some(vu.context.sender);
@@ -200,7 +199,7 @@ impl<D: Driver> Local<D> {
     pub async fn subscribe_early(&self, held: &mut Held<D>, vu: &mut Vu) -> Result<(), Halt> {
         let topic = match held.topic.clone() {
             Some(fixed) => fixed,
-            None => self.plan.topic(&self.plan.settings.subject.render(&mut vu.context)?)?,
+            None => self.plan.render_topic(&mut vu.context)?,
         };
         let Some(inbox) = &held.inbox else { return Ok(()) };
         let connection = match &held.access {
@@ -208,13 +207,13 @@ impl<D: Driver> Local<D> {
             Access::Link(link) => link.connection()?,
             Access::Dial(_) => Box::pin(self.dialer.dial_for_exchange(&mut vu.alarm)).await?,
         };
-        let (mark, line) = (connection.mark(), Line { connection, link: held.access.link(), dialer: &self.dialer });
+        let (mark, line) =
+            (connection.mark(), Line { connection: &connection, link: held.access.link(), dialer: &self.dialer });
         let subscription = line.subscribe(&topic, inbox, vu).await?;
         if !D::IN_PROCESS {
             line.barrier(&topic, Usage::Subscribe, Time::now(), vu).await?;
             line.connection.refusal(&topic, Usage::Subscribe, mark).map_or(Ok(()), Err)?;
         }
-        let connection = line.connection;
         if let Access::Dial(opened) = &mut held.access {
             *opened = Some(connection);
         }

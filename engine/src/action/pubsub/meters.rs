@@ -40,7 +40,7 @@ const CUT_OFF: &str = "the broker stayed up, yet {} of these were subscribers th
                        not to blame";
 
 impl Meters {
-    #[inline]
+    #[inline(always)]
     pub fn count_dropped(&self, queue: &mut Queue, recorder: &Recorder) {
         queue.count_dropped(|is_ours, count| match &self.flow {
             Some(flow) => flow.count_dropped(is_ours, count, recorder),

@@ -3,11 +3,13 @@
 #![expect(clippy::manual_async_fn, reason = "`#[inline]` on an `async fn` does not reach its body")]
 
 mod acks;
+mod at_hand;
 mod broker;
 mod clerk;
 mod collect;
 mod confirm;
 mod dialer;
+mod draft;
 mod exchange;
 mod held;
 mod line;
@@ -16,6 +18,7 @@ mod local;
 mod member;
 mod messages;
 mod meters;
+mod on_broker;
 mod outbox;
 mod puller;
 mod queue;
@@ -49,7 +52,7 @@ use crate::driver::{self, Driver, Usage, Use};
 use crate::metrics::{CensusTaker, HistogramId};
 use crate::model::{Cause, Failure};
 use crate::spec::{Fields, Key, Node, Problem, Value};
-use crate::template::{Varies, Wanted};
+use crate::template::{Context, Varies, Wanted};
 
 pub const KIND: Kind = Kind {
     name: "pubsub",
@@ -170,6 +173,10 @@ impl<D: Driver> PubSub<D> {
     fn topic(&self, text: &[u8]) -> Result<Topic<D>, Failure> {
         let topic = self.broker.driver.subject(&String::from_utf8_lossy(text), self.settings.usage());
         topic.map_err(|why| Failure::new(Cause::Template, why))
+    }
+
+    fn render_topic(&self, context: &mut Context) -> Result<Topic<D>, Failure> {
+        self.topic(&self.settings.subject.render(context)?)
     }
 
     fn subject_is_fixed(&self) -> bool {

@@ -28,7 +28,8 @@ impl<D: Driver> Local<D> {
             Access::Link(link) => link.connection()?,
             Access::Dial(_) => return Ok(()),
         };
-        let (line, mut sent) = (Line { connection, link: access.link(), dialer: &self.dialer }, Sent::default());
+        let (line, mut sent) =
+            (Line { connection: &connection, link: access.link(), dialer: &self.dialer }, Sent::default());
         let seq = vu.context.seq + number;
         let first = mem::replace(&mut vu.context.seq, seq);
         let result = line.send(reply, &topic, None, vu, &mut sent).await;

@@ -17,7 +17,7 @@ use super::socket::Socket;
 use crate::action::alarm::{Deadline, Wait};
 use crate::action::call::caller::{Caller, Contact};
 use crate::action::call::connection::too_large;
-use crate::action::{Halt, Locals, Outcome, Step, Vu};
+use crate::action::{Halt, Locals, Progress, Step, Vu};
 use crate::message::{Message, Queue, Time};
 use crate::model::text::{counted, preview};
 use crate::model::{Cause, Failure, limits, units};
@@ -65,10 +65,10 @@ impl Step for Conversation {
         Box::pin(async { self.slot.set(Some(self.connect(self.slot.take(), vu).await)) })
     }
 
-    fn run<'a>(&'a mut self, vu: &'a mut Vu) -> LocalBoxFuture<'a, Outcome> {
+    fn run<'a>(&'a mut self, vu: &'a mut Vu) -> Progress<'a> {
         vu.output().clear();
         vu.context.seq = vu.context.ticket.wrapping_mul(self.step.length.max(1)).wrapping_add(1);
-        Box::pin(async {
+        Progress::waiting(move || async move {
             let (first_seq, mut tally) = (vu.context.seq, Tally::default());
             let result = self.converse(&mut tally, vu).await;
             vu.context.seq = first_seq;
