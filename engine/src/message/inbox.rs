@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
 
 use spin::Yield;
-use spin::mutex::{SpinMutex, SpinMutexGuard};
+use spin::mutex::SpinMutex;
 
 use super::{Message, Sender};
 use crate::model::Failure;
@@ -107,9 +107,10 @@ impl Inbox {
     #[inline(always)]
     pub fn push(&self, message: Message) {
         let is_anothers = matches!((self.0.owner, &message.stamp), (Some(owner), Some(stamp)) if stamp.sender != owner);
-        let mut queue = self.0.queue.lock();
-        let reader = if is_anothers { queue.pass_over() } else { queue.push(message) };
-        self.unlock(queue);
+        let reader = self.with(
+            #[inline(always)]
+            |queue| queue.push(message, !is_anothers),
+        );
         reader.into_iter().for_each(Waker::wake);
     }
 
@@ -135,19 +136,13 @@ impl Inbox {
 
     #[inline(always)]
     pub(crate) fn with<T>(&self, use_queue: impl FnOnce(&mut Queue) -> T) -> T {
-        let mut queue = self.0.queue.lock();
+        let Shared { queue, depth, is_blank, .. } = &*self.0;
+        let mut queue = queue.lock();
         let outcome = use_queue(&mut queue);
-        self.unlock(queue);
-        outcome
-    }
-
-    #[inline(always)]
-    fn unlock(&self, queue: SpinMutexGuard<'_, Queue, Yield>) {
         let Queue { messages, dropped, passed_over, failure, .. } = &*queue;
-        self.0.depth.store(messages.len() as u32, Relaxed);
-        self.0
-            .is_blank
-            .store(messages.is_empty() && *dropped == [0; 2] && *passed_over == 0 && failure.is_none(), Relaxed);
+        depth.store(messages.len() as u32, Relaxed);
+        is_blank.store(messages.is_empty() && *dropped == [0; 2] && *passed_over == 0 && failure.is_none(), Relaxed);
+        outcome
     }
 }
 
@@ -156,30 +151,33 @@ fn weight(message: &Message) -> usize {
 }
 
 impl Queue {
-    /// Gives whom to wake.
+    /// Gives whom to wake. Taken apart, the message goes from registers to its slot: whole, it would be put on the stack
+    /// for the rare case, and reading it back from there stalls.
     #[inline(always)]
-    fn push(&mut self, message: Message) -> Option<Waker> {
-        if !self.make_room(weight(&message)) {
-            self.dropped[usize::from(self.is_ours(&message))] += 1;
-            return None;
+    fn push(&mut self, message: Message, is_wanted: bool) -> Option<Waker> {
+        let (bytes, Message { payload, stamp, arrived, tag }) = (self.bytes + weight(&message), message);
+        let (len, slots) = (self.messages.len(), self.messages.capacity());
+        if !is_wanted || len == slots || len >= MOST_MESSAGES || bytes > self.reserved {
+            return self.push_with_care(Message { payload, stamp, arrived, tag }, is_wanted);
         }
-        self.messages.push_back(message);
+        self.messages.push_back(Message { payload, stamp, arrived, tag });
+        self.bytes = bytes;
         self.reader.take()
     }
 
-    fn pass_over(&mut self) -> Option<Waker> {
-        self.passed_over += 1;
-        None
-    }
-
-    #[inline(always)]
-    fn make_room(&mut self, weight: usize) -> bool {
-        let bytes = self.bytes + weight;
-        let fits = self.messages.len() < MOST_MESSAGES && (bytes <= self.reserved || self.reserve(bytes));
-        if fits {
+    #[inline(never)]
+    fn push_with_care(&mut self, message: Message, is_wanted: bool) -> Option<Waker> {
+        let bytes = self.bytes + weight(&message);
+        if !is_wanted {
+            self.passed_over += 1;
+        } else if self.messages.len() < MOST_MESSAGES && (bytes <= self.reserved || self.reserve(bytes)) {
+            self.messages.push_back(message);
             self.bytes = bytes;
+            return self.reader.take();
+        } else {
+            self.dropped[usize::from(self.is_ours(&message))] += 1;
         }
-        fits
+        None
     }
 
     #[cold]
@@ -223,15 +221,21 @@ impl Queue {
     }
 
     /// Lends the oldest messages to `read` for as long as it wants more, and then forgets them. Moving each one out
-    /// would take longer than handling it.
+    /// whole, even to drop it, would take longer than handling it.
     #[inline(always)]
     pub fn read_while(&mut self, at_most: usize, mut read: impl FnMut(&mut Message) -> bool) {
-        let (mut count, mut wants_more) = (0, true);
-        while let Some(message) = self.messages.get_mut(count).filter(|_| wants_more && count < at_most) {
+        for _ in 0..at_most {
+            let Some(message) = self.messages.front_mut() else { break };
             self.bytes -= weight(message);
-            (count, wants_more) = (count + 1, read(message));
+            let wants_more = read(message);
+            if let Some(Message { payload, tag, .. }) = self.messages.pop_front() {
+                drop(payload);
+                drop(tag);
+            }
+            if !wants_more {
+                break;
+            }
         }
-        self.messages.retain_back(self.messages.len() - count);
         if self.bytes == 0 && self.reserved > IDLE_BYTES {
             self.release();
         }
@@ -272,7 +276,7 @@ impl Queue {
     }
 
     /// Tells `count` how many of our messages, and how many others, did not fit since this was last asked.
-    #[inline]
+    #[inline(always)]
     pub fn count_dropped(&mut self, mut count: impl FnMut(bool, u64)) {
         if self.dropped != [0; 2] {
             [false, true]

@@ -85,7 +85,7 @@ impl Recorder {
         self.add(rate.counter(failed), 1);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn time(&self, histogram: HistogramId, nanos: u64) {
         self.histograms[histogram.0 as usize].record(nanos);
     }

@@ -31,7 +31,7 @@ pub enum Field {
 }
 
 impl Output {
-    #[inline]
+    #[inline(always)]
     pub fn clear(&mut self) {
         self.messages.clear();
         self.fields.clear();

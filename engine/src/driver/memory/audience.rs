@@ -68,7 +68,7 @@ impl Audience {
     /// An inbox with an owner gets that VU's messages from its port. From here it gets only those that were sent
     /// `unstamped`, which may be anyone's, or hold a copy of its owner's stamp.
     #[inline(always)]
-    pub fn deliver(&self, make: &impl Fn() -> Message, unstamped: bool) {
+    pub fn deliver(&self, make: impl Fn() -> Message, unstamped: bool) {
         let listeners =
             self.everyone.iter().map(|(_, inbox)| inbox).filter(|inbox| unstamped || inbox.owner().is_none());
         let groups = self.groups.iter().map(|group| &group.members).filter(|members| !members.is_empty());

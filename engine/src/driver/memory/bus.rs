@@ -137,24 +137,24 @@ impl Bus {
 
     /// Gives whether anyone is subscribed to `topic`. If not, the message is never made.
     #[inline(always)]
-    pub fn deliver(&self, topic: &Topic, make: impl Fn() -> Message, unstamped: bool) -> bool {
-        let by_pattern = !self.shapes.is_empty() && self.deliver_by_pattern(topic, &make, unstamped);
-        by_pattern | self.deliver_to(&topic.0.text, topic.0.hash, &make, unstamped)
+    pub fn deliver(&self, topic: &Topic, make: impl Fn() -> Message + Copy, unstamped: bool) -> bool {
+        let by_pattern = !self.shapes.is_empty() && self.deliver_by_pattern(topic, make, unstamped);
+        by_pattern | self.deliver_to(&topic.0.text, topic.0.hash, make, unstamped)
     }
 
     /// To no wildcard.
-    pub fn deliver_exactly(&self, subject: &str, make: impl Fn() -> Message) {
-        self.deliver_to(subject, hash_of(subject), &make, true);
+    pub fn deliver_exactly(&self, subject: &str, make: impl Fn() -> Message + Copy) {
+        self.deliver_to(subject, hash_of(subject), make, true);
     }
 
-    fn deliver_by_pattern(&self, topic: &Topic, make: &impl Fn() -> Message, unstamped: bool) -> bool {
+    fn deliver_by_pattern(&self, topic: &Topic, make: impl Fn() -> Message + Copy, unstamped: bool) -> bool {
         let shapes = self.shapes.map.read();
         let patterns = shapes.keys().filter_map(|shape| shape.pattern_for(&topic.0.text));
         patterns.filter(|pattern| self.deliver_to(pattern, hash_of(pattern), make, unstamped)).count() > 0
     }
 
     #[inline(always)]
-    fn deliver_to(&self, key: &str, hash: u32, make: &impl Fn() -> Message, unstamped: bool) -> bool {
+    fn deliver_to(&self, key: &str, hash: u32, make: impl Fn() -> Message, unstamped: bool) -> bool {
         let shard = self.shard(hash);
         !shard.is_empty() && shard.map.read().get(key).map(|audience| audience.deliver(make, unstamped)).is_some()
     }

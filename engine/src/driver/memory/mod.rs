@@ -5,15 +5,17 @@ mod bus;
 mod own;
 
 use std::cell::RefCell;
-use std::future::ready;
+use std::future::{poll_fn, ready};
 use std::rc::Rc;
 use std::sync::Arc;
+use std::task::Poll;
 
 use bus::{Bus, Membership, Topic};
 use own::{OwnRoutes, RouteKey};
 
 use super::{
-    Ack, Connection, Driver, Failure, Feature, Inbox, Lifetime, Message, Outgoing, Problem, Settings, Support, Usage,
+    Ack, Bytes, Connection, Driver, Failure, Feature, Inbox, Lifetime, Message, Outgoing, Payload, Problem, Settings,
+    Support, Usage,
 };
 use crate::message::{Stamp, reply, subject};
 
@@ -97,7 +99,8 @@ impl Connection for Port {
     #[inline(always)]
     fn publish(&self, topic: &Topic, outgoing: Outgoing<'_>) -> impl Future<Output = Result<Option<Ack>, Failure>> {
         let (Shared { bus, own }, Outgoing { payload, stamp, at, envelope, .. }) = (&*self.0, outgoing);
-        let message = move || Message::new(payload.to_bytes(), stamp.copied(), at);
+        let stamp = stamp.copied();
+        let message = move || Message::new(payload.to_bytes(), stamp, at);
         if let Some(reply_to) = envelope.and_then(|envelope| envelope.reply_to.as_ref()) {
             let is_heard = bus.deliver(topic, move || message().replying_to(reply_to.clone()), stamp.is_none());
             if let (false, Some((inbox, request))) = (is_heard, reply::split(reply_to)) {
@@ -107,17 +110,23 @@ impl Connection for Port {
             (envelope.is_some() || stamp.is_none()).then(|| answered_by(topic)).flatten()
         {
             bus.deliver_exactly(inbox, move || Message::new(payload.to_bytes(), Some(request), at));
+        } else if let Some(stamp) = stamp {
+            let stamped = move |payload| Message::new(payload, Some(stamp), at);
+            bus.deliver(topic, move || stamped(payload.to_bytes()), false);
+            own.borrow().visit(
+                topic,
+                // Bytes that may come of either arm would go by way of the stack, and reading them back stalls.
+                #[inline(always)]
+                |inbox| match payload {
+                    Payload::Lasting(bytes) => inbox.push(stamped(Bytes::from_static(bytes))),
+                    _ => inbox.push(stamped(payload.to_bytes())),
+                },
+            );
         } else {
-            bus.deliver(topic, message, stamp.is_none());
-            if stamp.is_some() {
-                own.borrow().visit(
-                    topic,
-                    #[inline(always)]
-                    |inbox| inbox.push(message()),
-                );
-            }
+            bus.deliver(topic, message, true);
         }
-        ready(Ok(None))
+        // Unlike `ready`, it leaves nothing to be dropped.
+        poll_fn(|_| Poll::Ready(Ok(None)))
     }
 
     async fn confirm(&self, _: Option<(&Topic, Usage)>) -> Result<(), Failure> {

@@ -2,7 +2,7 @@
 //!
 //! Those skip the bus, so that N VUs making round trips on one subject neither meet at a lock nor cause N² deliveries.
 
-use std::num::NonZeroU64;
+use std::num::NonZeroU32;
 
 use super::bus::Topic;
 use crate::message::Inbox;
@@ -12,8 +12,8 @@ pub struct OwnRoutes {
     /// In the order of their keys, which puts the patterns first.
     routes: Vec<Route>,
     made: u32,
-    /// The last route to end keeps its place, as a step is likely to subscribe in just the same way again.
-    ended: Option<RouteKey>,
+    /// Where the last route to end is. It stays, as a step is likely to subscribe in just the same way again.
+    ended: Option<u32>,
 }
 
 #[derive(Debug)]
@@ -23,27 +23,29 @@ struct Route {
     inbox: Inbox,
 }
 
-/// Its topic's [key](Topic::key) in the high half, and a number of its own.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct RouteKey(NonZeroU64);
-
-impl RouteKey {
-    fn new(topic_key: u32, number: u32) -> Self {
-        Self(NonZeroU64::MIN.saturating_add(u64::from(topic_key) << 32 | u64::from(number)))
-    }
+pub struct RouteKey {
+    /// Its topic's [key](Topic::key).
+    topic: u32,
+    number: NonZeroU32,
 }
 
 impl OwnRoutes {
     #[inline(always)]
     pub fn add(&mut self, pattern: &Topic, inbox: &Inbox) -> RouteKey {
-        let is_same = |route: &Route| route.inbox == *inbox && route.pattern.is(pattern);
-        let revived = self.ended.filter(|key| is_same(&self.routes[self.place(*key)]));
-        revived.inspect(|_| self.ended = None).unwrap_or_else(|| self.insert(pattern, inbox))
+        match self.ended.map(|place| &self.routes[place as usize]) {
+            Some(route) if route.inbox == *inbox && route.pattern.is(pattern) => {
+                self.ended = None;
+                route.key
+            }
+            _ => self.insert(pattern, inbox),
+        }
     }
 
     fn insert(&mut self, pattern: &Topic, inbox: &Inbox) -> RouteKey {
+        self.forget_ended();
         self.made = self.made.wrapping_add(1);
-        let key = RouteKey::new(pattern.key(), self.made);
+        let key = RouteKey { topic: pattern.key(), number: NonZeroU32::MIN.saturating_add(self.made) };
         self.routes.reserve_exact(usize::from(self.routes.is_empty()));
         self.routes.insert(self.place(key), Route { key, pattern: pattern.clone(), inbox: inbox.clone() });
         key
@@ -51,22 +53,27 @@ impl OwnRoutes {
 
     #[inline(always)]
     pub fn remove(&mut self, key: RouteKey) {
-        if let Some(earlier) = self.ended.replace(key) {
-            self.routes.remove(self.place(earlier));
+        self.forget_ended();
+        self.ended = Some(self.place(key) as u32);
+    }
+
+    #[inline(always)]
+    fn forget_ended(&mut self) {
+        if let Some(place) = self.ended.take() {
+            self.routes.remove(place as usize);
         }
     }
 
     /// Visits the inboxes that want `topic`.
     #[inline(always)]
     pub fn visit(&self, topic: &Topic, mut visit: impl FnMut(&Inbox)) {
-        let (first, last) = (RouteKey::new(topic.key(), 0), RouteKey::new(topic.key(), u32::MAX));
-        let mut next = 0;
-        while let Some(route) = self.routes.get(next).filter(|route| route.key <= last) {
-            if route.key < first && route.pattern.key() != Topic::PATTERN {
-                next = self.place(first);
+        let (routes, wanted, mut next) = (&*self.routes, topic.key(), 0);
+        while let Some(route) = routes.get(next).filter(|route| route.key.topic <= wanted) {
+            if route.key.topic != wanted && route.key.topic != Topic::PATTERN {
+                next = routes.partition_point(|route| route.key.topic < wanted);
                 continue;
             }
-            if Some(route.key) != self.ended && route.pattern.matches(topic) {
+            if self.ended != Some(next as u32) && route.pattern.matches(topic) {
                 visit(&route.inbox);
             }
             next += 1;
@@ -91,19 +98,21 @@ mod tests {
 
         #[test]
         fn finds_each_route_that_matches_and_has_not_ended(
-            routes in prop::collection::vec((r"([ab*]\.)?[ab*>]", any::<bool>()), 0..12),
+            routes in prop::collection::vec((r"([ab*]\.)?[ab*>]", 0..3, any::<bool>()), 0..12),
             published in r"([ab]\.)?[ab]",
         ) {
             let (mut own, inboxes) = (OwnRoutes::default(), Vec::from_iter(routes.iter().map(|_| Inbox::standalone())));
-            for ((pattern, ends), inbox) in routes.iter().zip(&inboxes) {
-                let key = own.add(&Topic::new(pattern), inbox);
-                if *ends {
+            let mut ending = Vec::new();
+            for ((pattern, earlier_exchanges, ends), inbox) in routes.iter().zip(&inboxes) {
+                for _ in 0..*earlier_exchanges {
+                    let key = own.add(&Topic::new(pattern), inbox);
                     own.remove(key);
-                    let again = own.add(&Topic::new(pattern), inbox);
-                    own.remove(again);
                 }
+                let key = own.add(&Topic::new(pattern), inbox);
+                ending.extend(ends.then_some(key));
             }
-            for ((pattern, ends), inbox) in routes.iter().zip(&inboxes) {
+            ending.into_iter().for_each(|key| own.remove(key));
+            for ((pattern, _, ends), inbox) in routes.iter().zip(&inboxes) {
                 let mut visits = 0;
                 own.visit(&Topic::new(&published), |visited| visits += usize::from(visited == inbox));
                 prop_assert_eq!(visits, usize::from(!ends && subject::matches(pattern, &published)));
