@@ -7,10 +7,11 @@ use std::task::{Context, Waker};
 use std::time::Duration;
 
 use async_nats::jetstream::consumer::{AckPolicy, push};
+use async_nats::message::OutboundMessage;
 use async_nats::{ConnectOptions, ReconnectToServer, Subject, jetstream};
 use bytes::Bytes;
 use futures_util::future::{FutureExt, OptionFuture};
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{SinkExt, Stream, StreamExt, stream};
 use perfscale_testkit::rdkafka::consumer::{Consumer, StreamConsumer};
 use perfscale_testkit::rdkafka::producer::{FutureProducer, FutureRecord};
 use perfscale_testkit::rdkafka::{ClientConfig, Offset, TopicPartitionList};
@@ -42,6 +43,11 @@ impl Nats {
 
     pub fn on(&self, subject: &str) -> Self {
         Self(self.0.clone(), subject.into())
+    }
+
+    /// The client's sink is its cheapest way to publish, and takes one publisher.
+    pub async fn feed(&mut self, payload: Bytes) {
+        self.0.feed(OutboundMessage { subject: self.1.clone(), payload, reply: None, headers: None }).await.unwrap();
     }
 }
 

@@ -23,6 +23,8 @@ use crate::TIME;
 
 /// As many as a VU may have unconfirmed.
 const UNDER_WAY: usize = 1024;
+/// How many a flood sends between two looks at the clock.
+const BURST: usize = 64;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Bare {
@@ -78,6 +80,7 @@ impl Bare {
             tokio::task::spawn_local(async move {
                 let began = match (self, shared) {
                     (_, Some(shared)) => vu.round_trips(shared).await,
+                    (Self::Publish(Via::Nats), _) => vu.feed(Nats::connect(url, &vu.subject).await).await,
                     (Self::RoundTrip(via) | Self::Publish(via), _) => match via {
                         Via::Nats => vu.on::<Nats>(self, url).await,
                         Via::JetStream => vu.on::<JetStream>(self, url).await,
@@ -144,13 +147,25 @@ impl Vu {
         began
     }
 
+    async fn feed(&mut self, mut client: Nats) -> Instant {
+        let began = Instant::now();
+        while began.elapsed() < TIME {
+            for _ in 0..BURST {
+                client.feed(self.payload()).await;
+            }
+        }
+        began
+    }
+
     async fn flood(&mut self, client: impl Client) -> Instant {
         let (mut acks, began) = (VecDeque::with_capacity(UNDER_WAY), Instant::now());
         while began.elapsed() < TIME {
-            if let Some(oldest) = (acks.len() == UNDER_WAY).then(|| acks.pop_front()).flatten() {
-                oldest.await;
+            for _ in 0..BURST {
+                if let Some(oldest) = (acks.len() == UNDER_WAY).then(|| acks.pop_front()).flatten() {
+                    oldest.await;
+                }
+                acks.push_back(client.publish(self.payload()).await);
             }
-            acks.push_back(client.publish(self.payload()).await);
         }
         for ack in acks {
             ack.await;
