@@ -172,6 +172,11 @@ pub trait Connection: 'static {
     /// Queues one message. It waits only when the queue is full.
     async fn publish(&self, subject: &Self::Subject, message: Outgoing<'_>) -> Result<Option<Ack>, Failure>;
 
+    /// Whether the next [`publish`](Self::publish) is sure not to wait, which makes a pipelined one cheaper.
+    fn has_room(&self) -> bool {
+        false
+    }
+
     /// Waits for an answer from the broker. Without [`Driver::ACKS`], that must come after the broker has dealt with
     /// everything sent so far, the last of it about `subject`, so that [`refusal`](Self::refusal) knows.
     async fn confirm(&self, subject: Option<(&Self::Subject, Usage)>) -> Result<(), Failure>;

@@ -1,16 +1,16 @@
-//! An exchange that has nothing to ask of a broker: one in process, or one that only listens, on a subscription that is
-//! already there. It becomes a future only if it has to wait for its messages.
+//! An exchange that has nothing to ask of a broker: one in process, one that only listens on a subscription that is
+//! already there, or one that only adds to a pipeline. It becomes a future only if it has to wait for messages.
 
 use std::future::poll_fn;
 
 use super::Topic;
 use super::collect::{Collector, Haul, no_responders};
 use super::confirm::Tally;
-use super::held::{Access, Held, Subscribed};
+use super::held::{Access, Extra, Held, Subscribed};
 use super::line::{Line, at_once, not_at_once};
 use super::local::Local;
 use super::outbox::Fate;
-use crate::action::{Halt, Progress, Vu};
+use crate::action::{Halt, Outcome, Progress, Vu};
 use crate::driver::{Connection, Driver};
 use crate::message::{Tag, Time};
 use crate::model::Failure;
@@ -39,6 +39,26 @@ impl<D: Driver> Local<D> {
             }
         }
         Progress::Done(self.conclude(result, held, &tally, vu))
+    }
+
+    /// `None` unless the exchange has only one message to queue, on a connection that has room and is not to be asked.
+    #[inline(always)]
+    pub fn post_at_hand(&self, held: &mut Held<D>, vu: &mut Vu) -> Option<Outcome> {
+        let (Extra::Outbox(outbox), Access::Link(link), None) = (&mut held.extra, &held.access, &held.inbox) else {
+            return None;
+        };
+        let voucher = outbox.voucher(Some(link)).filter(|_| self.batch_len == 1 && !self.wants_fields)?;
+        let (topic, messages) = held.topic.as_ref().zip(self.messages.as_ref())?;
+        let connection = link.connection().ok().filter(|it| !link.window().is_full() && it.has_room())?;
+        let line = Line { connection: &connection, link: Some(link), dialer: &self.dialer };
+        let (mut tally, meters) = (Tally::default(), &self.listener.meters);
+        let batch = &mut tally.sent.batch;
+        let fate = line.send_at_once(messages, topic, None, vu, batch).and_then(|()| {
+            vu.worker.recorder.add(meters.sent.queued, batch.messages);
+            outbox.credit(voucher, &line, topic, batch, meters).inspect(|_| link.note_unconfirmed(batch))
+        });
+        let result = fate.map(|fate| tally.fate = fate).map_err(Halt::from);
+        Some(self.conclude(result, held, &tally, vu))
     }
 
     /// All that comes before the wait.

@@ -101,7 +101,7 @@ impl<D: Driver> Local<D> {
     ) -> impl Future<Output = Option<()>> {
         let is_on_trust = matches!(extra, Extra::Outbox(_)) || self.plan.broker.driver.acks_blindly();
         let link = link.filter(|_| is_on_trust && batch.messages > 0);
-        link.filter(|link| link.window().fill(batch.weight(), batch.started)).inspect(|link| link.doubt());
+        link.inspect(|link| link.note_unconfirmed(batch));
         OptionFuture::from(link.map(Link::window).filter(|window| window.is_full()).map(|window| {
             Box::pin(async {
                 vu.alarm.guard(Deadline::new(Wait::Work, Duration::MAX), pin!(window.room())).await.ok();

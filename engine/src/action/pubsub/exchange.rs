@@ -46,6 +46,9 @@ impl<D: Driver> Step for Exchange<D> {
         if D::IN_PROCESS || (local.messages.is_none() && held.is_listening()) {
             return local.exchange_at_hand(held, vu);
         }
+        if let Some(outcome) = (!D::ACKS).then(|| local.post_at_hand(held, vu)).flatten() {
+            return Progress::Done(outcome);
+        }
         Progress::waiting(move || async move {
             let mut tally = local.tally();
             let result = local.exchange_on_broker(held, &mut tally, vu).await;

@@ -107,7 +107,7 @@ impl<D: Driver> Line<'_, D> {
         }
     }
 
-    /// As [`send`](Self::send), for a driver that is in process.
+    /// As [`send`](Self::send), for a driver that is in process or a connection that has room.
     #[inline(never)]
     pub fn send_at_once(
         &self,
@@ -175,7 +175,7 @@ impl<D: Driver> Line<'_, D> {
     }
 
     /// Counts `batch` as published, unless the broker has refused it.
-    #[inline]
+    #[inline(always)]
     pub fn credit(&self, topic: &Topic<D>, batch: &Batch, meters: &Meters) -> Result<(), Failure> {
         self.connection.refusal(topic, Usage::Publish, batch.mark).map_or(Ok(()), Err)?;
         batch.count_as_published(meters, &self.dialer.worker.recorder);
@@ -196,7 +196,7 @@ impl<D: Driver> Line<'_, D> {
     }
 }
 
-/// What a driver that is in process gives.
+/// For what a driver has promised to do without waiting.
 #[inline(always)]
 pub fn at_once<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
     work.now_or_never().unwrap_or_else(|| Err(not_at_once()))
@@ -204,5 +204,8 @@ pub fn at_once<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, F
 
 #[cold]
 pub fn not_at_once() -> Failure {
-    Failure::new(Cause::Unresponsive, "a driver that is in process must connect, subscribe and publish without waiting")
+    Failure::new(
+        Cause::Unresponsive,
+        "a driver that is in process, or says that it has room, must answer without waiting",
+    )
 }

@@ -10,6 +10,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Topic;
 use super::dialer::{Dialer, PATIENCE, REDIAL};
+use super::line::Batch;
 use super::puller::{Pull, Puller};
 use super::window::Window;
 use crate::driver::{Connection, Driver, Usage};
@@ -99,6 +100,14 @@ impl<D: Driver> Link<D> {
         &self.core.window
     }
 
+    /// Counts `batch` against the window, and has the broker pinged if that is due.
+    #[inline(always)]
+    pub fn note_unconfirmed(&self, batch: &Batch) {
+        if self.window().fill(batch.weight(), batch.started) {
+            self.doubt();
+        }
+    }
+
     /// Has the broker asked, in the background, whether it is still there.
     pub fn doubt(&self) {
         self.core.attention.notify_one();
@@ -116,7 +125,7 @@ fn outage<D: Driver>(dialer: &Dialer<D>, failure: &Failure, since: Time) -> Opti
 }
 
 impl<D: Driver> Core<D> {
-    #[inline]
+    #[inline(always)]
     fn connection(&self) -> Result<Rc<D::Connection>, Failure> {
         self.state.borrow().clone()
     }

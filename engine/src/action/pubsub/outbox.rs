@@ -68,6 +68,29 @@ impl<D: Driver> Outbox<D> {
         }
     }
 
+    /// If the broker has accepted the subject on this connection: the mark up to which nothing has been refused.
+    #[inline(always)]
+    pub fn voucher(&self, link: Option<&Link<D>>) -> Option<Mark> {
+        let Trust::Earned { generation, mark } = self.trust else { return None };
+        (self.subject_is_fixed && generation == link.map_or(0, Link::generation)).then_some(mark)
+    }
+
+    /// Counts `batch` on the strength of a [voucher](Self::voucher).
+    #[inline(always)]
+    pub fn credit(
+        &mut self,
+        voucher: Mark,
+        line: &Line<'_, D>,
+        topic: &Topic<D>,
+        batch: &Batch,
+        meters: &Meters,
+    ) -> Result<Fate, Failure> {
+        self.unconfirmed += batch.messages;
+        line.credit(topic, &Batch { mark: voucher, ..*batch }, meters).inspect_err(|_| self.trust = Trust::Lost)?;
+        self.trust = Trust::Earned { generation: line.link.map_or(0, Link::generation), mark: batch.mark };
+        Ok(Fate::Published)
+    }
+
     /// `None` if the broker must first be [asked](Self::ask).
     #[inline(always)]
     pub fn post(
@@ -78,16 +101,13 @@ impl<D: Driver> Outbox<D> {
         meters: &Meters,
         vu: &Vu,
     ) -> Option<Result<Fate, Halt>> {
+        if let Some(voucher) = self.voucher(line.link) {
+            return Some(self.credit(voucher, line, topic, batch, meters).map_err(Halt::from));
+        }
         let generation = line.link.map_or(0, Link::generation);
         self.unconfirmed += batch.messages;
         match self.trust {
             Trust::Earned { generation: earned, .. } if earned != generation => self.write_off(meters, vu),
-            Trust::Earned { mark, .. } if self.subject_is_fixed => {
-                let credited = line.credit(topic, &Batch { mark, ..*batch }, meters);
-                self.trust =
-                    if credited.is_ok() { Trust::Earned { generation, mark: batch.mark } } else { Trust::Lost };
-                return Some(credited.map(|()| Fate::Published).map_err(Halt::from));
-            }
             Trust::Earned { .. }
                 if self.unconfirmed < MOST_UNCOUNTED && batch.started < self.asked_at + LONGEST_UNCOUNTED =>
             {

@@ -1,6 +1,6 @@
 //! One open connection to a NATS server.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::future::{poll_fn, ready};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -34,6 +34,8 @@ pub struct NatsConnection {
     pub client: Client,
     /// The cheaper way to publish while there is room. It could wake only one of the VUs that wait when there is none.
     sink: RefCell<Client>,
+    /// Whether the sink holds a place in the queue, for the next message.
+    has_place: Cell<bool>,
     pub status: Arc<Status>,
     barrier: OnceCell<Barrier>,
     account: Arc<Account>,
@@ -49,7 +51,7 @@ pub struct Subscription {
 
 impl NatsConnection {
     pub(super) fn new(client: Client, status: Arc<Status>, account: Arc<Account>) -> Self {
-        Self { sink: client.clone().into(), client, status, barrier: OnceCell::new(), account }
+        Self { sink: client.clone().into(), has_place: false.into(), client, status, barrier: OnceCell::new(), account }
     }
 
     #[cold]
@@ -117,21 +119,31 @@ impl Connection for NatsConnection {
 
     #[inline(always)]
     fn publish(&self, subject: &Subject, message: Outgoing<'_>) -> impl Future<Output = Result<Option<Ack>, Failure>> {
+        let queued = |sent: Result<(), Failure>| sent.map(|()| None);
         if let Err(lost) = self.status.ensure_open() {
-            return Either::Left(ready(Err(lost)));
+            return Either::Left(ready(Err(lost))).map(queued);
         }
-        let mut sink = self.sink.borrow_mut();
-        // The VU has its own rule for yielding. The runtime's would make for smaller writes.
-        let has_room = matches!(unconstrained(poll_fn(|cx| sink.poll_ready_unpin(cx))).now_or_never(), Some(Ok(())));
+        let has_room = self.has_room() && self.has_place.take();
         let reply = message.envelope.and_then(|envelope| envelope.reply_to.as_deref()).map(Subject::from);
         let (bytes, payload) = (message.payload.as_slice().len(), message.payload.to_short_lived());
         let message = OutboundMessage { subject: subject.clone(), payload, reply, headers: headers_of(&message) };
-        let explained = move |queued: Result<(), _>| queued.map(|()| None).map_err(|error| self.explain(&error, bytes));
+        let explained = move |sent: Result<(), _>| sent.map_err(|error| self.explain(&error, bytes));
         if has_room {
-            Either::Left(ready(explained(sink.start_send_unpin(message))))
+            Either::Left(ready(explained(self.sink.borrow_mut().start_send_unpin(message)))).map(queued)
         } else {
-            Either::Right(Box::pin(self.client.publish_message(message).map(explained)))
+            Either::Right(Box::pin(self.client.publish_message(message).map(explained))).map(queued)
         }
+    }
+
+    #[inline]
+    fn has_room(&self) -> bool {
+        if !self.has_place.get() {
+            let mut sink = self.sink.borrow_mut();
+            // The VU has its own rule for yielding. The runtime's would make for smaller writes.
+            let place = unconstrained(poll_fn(|cx| sink.poll_ready_unpin(cx))).now_or_never();
+            self.has_place.set(matches!(place, Some(Ok(()))));
+        }
+        self.has_place.get()
     }
 
     async fn confirm(&self, about: Option<(&Subject, Usage)>) -> Result<(), Failure> {
