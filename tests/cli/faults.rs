@@ -139,6 +139,19 @@ fn a_publisher_that_asks_for_no_acknowledgements_still_notices_a_freeze() {
     }
 }
 
+/// By then its window holds more than the rest of the run, so only the clock can prompt a ping.
+#[test]
+#[ignore = "needs nats-server"]
+fn a_paced_pipeline_notices_a_freeze_that_comes_late() {
+    let broker = Broker::start(Kind::Nats);
+    let with = format!("{}, subject: s, scope: vu, flush: none, publish: m", broker.keys());
+    let trial = Trial::start(&format!("rate: 1000/s\nmax_vus: 1\nsteps: [{{ use: pubsub, with: {{ {with} }} }}]"));
+    sleep(Duration::from_millis(1200));
+    broker.server().freeze();
+    let ran = trial.running.wait().expect(1, "FAILED");
+    assert!(ran.figure("pubsub_downtime", "failed") > 0.0, "{}", ran.stdout);
+}
+
 /// Its pull expires in each stall, with messages waiting.
 #[test]
 #[cfg(feature = "jetstream")]

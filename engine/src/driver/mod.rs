@@ -172,7 +172,8 @@ pub trait Connection: 'static {
     /// Queues one message. It waits only when the queue is full.
     async fn publish(&self, subject: &Self::Subject, message: Outgoing<'_>) -> Result<Option<Ack>, Failure>;
 
-    /// Whether the next [`publish`](Self::publish) is sure not to wait, which makes a pipelined one cheaper.
+    /// Whether the next [`publish`](Self::publish) is sure not to wait, which makes a pipelined one cheaper. It may
+    /// reserve a place for that.
     fn has_room(&self) -> bool {
         false
     }

@@ -158,7 +158,7 @@ impl Queue {
         let (bytes, Message { payload, stamp, arrived, tag }) = (self.bytes + weight(&message), message);
         let (len, slots) = (self.messages.len(), self.messages.capacity());
         if !is_wanted || len == slots || len >= MOST_MESSAGES || bytes > self.reserved {
-            return self.push_with_care(Message { payload, stamp, arrived, tag }, is_wanted);
+            return self.grow_or_refuse(Message { payload, stamp, arrived, tag }, is_wanted);
         }
         self.messages.push_back(Message { payload, stamp, arrived, tag });
         self.bytes = bytes;
@@ -166,7 +166,7 @@ impl Queue {
     }
 
     #[inline(never)]
-    fn push_with_care(&mut self, message: Message, is_wanted: bool) -> Option<Waker> {
+    fn grow_or_refuse(&mut self, message: Message, is_wanted: bool) -> Option<Waker> {
         let bytes = self.bytes + weight(&message);
         if !is_wanted {
             self.passed_over += 1;

@@ -1,5 +1,5 @@
 //! An exchange that has nothing to ask of a broker: one in process, one that only listens on a subscription that is
-//! already there, or one that only adds to a pipeline. It becomes a future only if it has to wait for messages.
+//! already there, or one that only adds to a pipeline. It becomes a future only if one read does not end it.
 
 use std::future::poll_fn;
 
@@ -19,7 +19,7 @@ impl<D: Driver> Local<D> {
     #[inline(always)]
     pub fn exchange_at_hand<'a>(&'a self, held: &'a mut Held<D>, vu: &'a mut Vu) -> Progress<'a> {
         let (mut tally, mut rendered) = (self.tally(), None);
-        let mut result = self.open(held, &mut rendered, &mut tally, vu).map_err(Halt::from);
+        let mut result = self.subscribe_and_send(held, &mut rendered, &mut tally, vu).map_err(Halt::from);
         if let (Ok(()), Some(inbox), Some(subscribe)) = (&result, &held.inbox, &self.plan.settings.subscribe) {
             let anchor = match self.messages {
                 Some(_) => Some(vu.context.sent_at),
@@ -41,7 +41,7 @@ impl<D: Driver> Local<D> {
         Progress::Done(self.conclude(result, held, &tally, vu))
     }
 
-    /// `None` unless the exchange has only one message to queue, on a connection that has room and is not to be asked.
+    /// `None` unless all that the exchange need do is queue one message, on an accepted subject, and there is room.
     #[inline(always)]
     pub fn post_at_hand(&self, held: &mut Held<D>, vu: &mut Vu) -> Option<Outcome> {
         let (Extra::Outbox(outbox), Access::Link(link), None) = (&mut held.extra, &held.access, &held.inbox) else {
@@ -61,9 +61,8 @@ impl<D: Driver> Local<D> {
         Some(self.conclude(result, held, &tally, vu))
     }
 
-    /// All that comes before the wait.
     #[inline(always)]
-    fn open(
+    fn subscribe_and_send(
         &self,
         held: &mut Held<D>,
         rendered: &mut Option<Topic<D>>,

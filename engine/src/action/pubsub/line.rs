@@ -66,6 +66,19 @@ pub struct Line<'a, D: Driver> {
 }
 
 impl<D: Driver> Line<'_, D> {
+    #[inline(always)]
+    fn begin<'a>(
+        &self,
+        messages: &'a Messages,
+        inbox: Option<&'a Topic<D>>,
+        vu: &mut Vu,
+        batch: &mut Batch,
+    ) -> Drafts<'a> {
+        let drafts = Drafts::start(messages, inbox.map(AsRef::as_ref), vu);
+        (batch.started, batch.mark) = (drafts.started, self.connection.mark());
+        drafts
+    }
+
     /// On failure, `sent` holds what had been queued before it. A request has an `inbox` for its replies.
     #[inline(always)]
     pub fn send(
@@ -78,8 +91,7 @@ impl<D: Driver> Line<'_, D> {
     ) -> impl Future<Output = Result<(), Halt>> {
         #[inline(always)]
         async move {
-            let mut drafts = Drafts::start(messages, inbox.map(AsRef::as_ref), vu);
-            (sent.batch.started, sent.batch.mark) = (drafts.started, self.connection.mark());
+            let mut drafts = self.begin(messages, inbox, vu, &mut sent.batch);
             for place in 0..messages.bodies.len() {
                 let draft = drafts.make(place, &mut vu.context)?;
                 if messages.are_fingerprinted && !draft.stamp_in_payload {
@@ -107,7 +119,7 @@ impl<D: Driver> Line<'_, D> {
         }
     }
 
-    /// As [`send`](Self::send), for a driver that is in process or a connection that has room.
+    /// For a batch that cannot have to wait, and needs neither acknowledgements nor fingerprints.
     #[inline(never)]
     pub fn send_at_once(
         &self,
@@ -117,8 +129,7 @@ impl<D: Driver> Line<'_, D> {
         vu: &mut Vu,
         batch: &mut Batch,
     ) -> Result<(), Failure> {
-        let (connection, mut drafts) = (&**self.connection, Drafts::start(messages, inbox.map(AsRef::as_ref), vu));
-        batch.mark = connection.mark();
+        let (connection, mut drafts) = (&**self.connection, self.begin(messages, inbox, vu, batch));
         for place in 0..messages.bodies.len() {
             let draft = drafts.make(place, &mut vu.context)?;
             at_once(connection.publish(topic, draft.outgoing()))?;
