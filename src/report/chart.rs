@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use maud::{Markup, html};
+use maud::{Html, html};
 use perfscale_engine::model::units::{Unit, clock, compact};
 use perfscale_engine::model::{Spread, Summary};
 
@@ -79,7 +79,7 @@ fn round_numbers(range: Range<f64>) -> impl Iterator<Item = f64> {
 
 impl Chart<'_> {
     /// Nothing, if it has no value. Time that was not measured is shaded.
-    pub fn over_time(&self, Summary { timeline, meta, .. }: &Summary) -> Markup {
+    pub fn over_time(&self, Summary { timeline, meta, .. }: &Summary) -> Html {
         let values = || self.series.iter().flat_map(|series| series.values.iter().flatten().copied());
         let Some((least, most)) = values().reduce(f64::min).zip(values().reduce(f64::max)) else { return html! {} };
         let across = Axis::time(timeline.last().map_or(0.0, |last| last.at_s));
@@ -123,7 +123,7 @@ impl Chart<'_> {
     }
 }
 
-pub fn distribution(metric: &str, Spread { buckets, from, to, percentiles }: &Spread) -> Markup {
+pub fn distribution(metric: &str, Spread { buckets, from, to, percentiles }: &Spread) -> Html {
     let across = Axis::log(*from..*to, ACROSS, |ms| Unit::Ms.format(ms));
     let bars: Vec<_> = buckets.chunks(2).map(|pair| pair.iter().map(|count| *count as f64).sum::<f64>()).collect();
     let (up, width) = (
@@ -147,7 +147,7 @@ pub fn distribution(metric: &str, Spread { buckets, from, to, percentiles }: &Sp
     )
 }
 
-fn frame(title: &str, legend: Markup, across: &Axis, up: &Axis, data: Markup) -> Markup {
+fn frame(title: &str, legend: Html, across: &Axis, up: &Axis, data: Html) -> Html {
     html! {
         figure {
             figcaption { h2 { (title) } (legend) }

@@ -1,6 +1,6 @@
 //! The summary as one page that has no script and fetches nothing.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Html, html};
 use perfscale_engine::model::units::{Unit, compact, grouped};
 use perfscale_engine::model::{Latency, Metric, Moment, Percentiles, Summary, names};
 
@@ -10,7 +10,7 @@ use super::tables::{self, Table, figure};
 
 const STYLE: &str = include_str!("report.css");
 
-pub fn render(summary: &Summary) -> Markup {
+pub fn render(summary: &Summary) -> Html {
     let Outcome { word, reasons } = Outcome::of(summary);
     html! {
         (DOCTYPE)
@@ -22,7 +22,7 @@ pub fn render(summary: &Summary) -> Markup {
                 // Or a browser would ask for one.
                 link rel="icon" href="data:,";
                 title { (word) ": " (title(summary)) }
-                style { (PreEscaped(STYLE)) }
+                style { (Html::from_already_escaped_const(STYLE)) }
             }
             body {
                 header class=(if word == Word::Deferred { "warn" } else if summary.passed() { "good" } else { "bad" }) {
@@ -55,7 +55,7 @@ fn counters(summary: &Summary) -> Vec<(&'static str, &Metric)> {
     counters
 }
 
-fn tiles(summary: &Summary) -> Markup {
+fn tiles(summary: &Summary) -> Html {
     let tile = |title: &str, value: String, below: String| html! { div { p.quiet { (title) } p.value { (value) } p.quiet { (below) } } };
     html! {
         @for (name, it) in latencies(summary).take(1) {
@@ -70,7 +70,7 @@ fn tiles(summary: &Summary) -> Markup {
     }
 }
 
-fn charts(summary: &Summary) -> Markup {
+fn charts(summary: &Summary) -> Html {
     let series = |name: &str, value: &dyn Fn(&Moment) -> Option<f64>| Series {
         name: name.to_owned(),
         values: summary.timeline.iter().map(value).collect(),
@@ -99,7 +99,7 @@ fn charts(summary: &Summary) -> Markup {
     }
 }
 
-fn table(Table { title, columns, rows }: &Table) -> Markup {
+fn table(Table { title, columns, rows }: &Table) -> Html {
     let tone = |cell: &str| match cell.chars().next() {
         Some('✓') => Some("good"),
         Some('✗') => Some("bad"),
