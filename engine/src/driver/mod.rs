@@ -172,8 +172,8 @@ pub trait Connection: 'static {
     /// Queues one message. It waits only when the queue is full.
     async fn publish(&self, subject: &Self::Subject, message: Outgoing<'_>) -> Result<Option<Ack>, Failure>;
 
-    /// Whether the next [`publish`](Self::publish) is sure not to wait, which makes a pipelined one cheaper. It may
-    /// reserve a place for that.
+    /// Whether the next [`publish`](Self::publish) to the same subject is unlikely to wait, which makes a pipelined one
+    /// cheaper. It may reserve a place. A publish that waits after all is dropped and made again, and must have sent nothing.
     fn has_room(&self) -> bool {
         false
     }

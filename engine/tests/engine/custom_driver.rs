@@ -1,8 +1,13 @@
 //! A driver from outside the crate.
 
+use std::sync::Mutex;
+
 use perfscale_engine::driver::{Ack, Connection, Driver, Failure, Inbox, Lifetime, Outgoing, Problem, Settings, Usage};
 use perfscale_engine::model::{Ended, Summary};
 use perfscale_engine::{Catalogue, Input, Options, Plan, Run};
+
+/// What was sent to the subject `noted`.
+static NOTED: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
 
 /// Accepts everything, takes its time over the tenth message, and has a bug.
 struct Sink<const IN_PROCESS: bool>;
@@ -38,12 +43,18 @@ impl<const IN_PROCESS: bool> Connection for Sink<IN_PROCESS> {
         Ok(())
     }
 
-    async fn publish(&self, _: &String, message: Outgoing<'_>) -> Result<Option<Ack>, Failure> {
-        assert!(message.payload.as_slice() != b"13", "unlucky");
-        if message.payload.as_slice() == b"10" {
+    async fn publish(&self, subject: &String, message: Outgoing<'_>) -> Result<Option<Ack>, Failure> {
+        let payload = message.payload.as_slice();
+        assert!(payload != b"13", "unlucky");
+        if payload.starts_with(b"10") {
             tokio::task::yield_now().await;
         }
+        NOTED.lock().unwrap().extend((subject == "noted").then(|| payload.to_vec()));
         Ok(None)
+    }
+
+    fn has_room(&self) -> bool {
+        true
     }
 
     async fn confirm(&self, _: Option<(&String, Usage)>) -> Result<(), Failure> {
@@ -56,9 +67,11 @@ impl<const IN_PROCESS: bool> Connection for Sink<IN_PROCESS> {
 }
 
 fn run<const IN_PROCESS: bool>(load: &str) -> Summary {
-    let input = Input::from_yaml(format!(
-        "{load}\nsteps: [{{ use: pubsub, with: {{ driver: sink, subject: s, publish: '${{seq}}' }} }}]"
-    ));
+    run_with::<IN_PROCESS>(load, "subject: s, publish: '${seq}'")
+}
+
+fn run_with<const IN_PROCESS: bool>(load: &str, keys: &str) -> Summary {
+    let input = Input::from_yaml(format!("{load}\nsteps: [{{ use: pubsub, with: {{ driver: sink, {keys} }} }}]"));
     let plan = Plan::load_with(&input, &Catalogue::default().with_driver::<Sink<IN_PROCESS>>()).unwrap();
     Run::start(plan, Options::default()).unwrap().wait().unwrap()
 }
@@ -78,6 +91,17 @@ fn in_process_a_publish_that_waits_fails_and_is_not_counted() {
     let [failures] = &summary.errors[..] else { panic!("{:?}", summary.errors) };
     assert!(failures.example.contains("without waiting"), "{}", failures.example);
     assert_eq!((failures.count, summary.metrics["pubsub_msgs_published"].count()), (1, 11));
+}
+
+#[test]
+fn a_pipelined_message_that_has_to_wait_is_sent_once_and_unchanged() {
+    let [confirmed, pipelined] = ["message", "none"].map(|flush| {
+        let keys = format!("scope: vu, flush: {flush}, subject: noted, publish: '${{seq}} ${{uuid}}'");
+        let summary = run_with::<false>("iterations: 12\nseed: 1", &keys);
+        assert_eq!(summary.metrics["pubsub_msgs_published"].count(), 12);
+        std::mem::take(&mut *NOTED.lock().unwrap())
+    });
+    assert_eq!((confirmed.len(), &confirmed), (12, &pipelined));
 }
 
 #[test]

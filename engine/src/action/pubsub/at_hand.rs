@@ -1,19 +1,21 @@
-//! An exchange that has nothing to ask of a broker: one in process, one that only listens on a subscription that is
-//! already there, or one that only adds to a pipeline. It becomes a future only if one read does not end it.
+//! An exchange that has nothing to ask of a broker: one in process, or one that only listens, on a subscription that is
+//! already there. It becomes a future only if one read does not end it.
 
 use std::future::poll_fn;
+
+use futures_util::FutureExt;
 
 use super::Topic;
 use super::collect::{Collector, Haul, no_responders};
 use super::confirm::Tally;
-use super::held::{Access, Extra, Held, Subscribed};
-use super::line::{Line, at_once, not_at_once};
+use super::held::{Access, Held, Subscribed};
+use super::line::Line;
 use super::local::Local;
 use super::outbox::Fate;
-use crate::action::{Halt, Outcome, Progress, Vu};
+use crate::action::{Halt, Progress, Vu};
 use crate::driver::{Connection, Driver};
 use crate::message::{Tag, Time};
-use crate::model::Failure;
+use crate::model::{Cause, Failure};
 
 impl<D: Driver> Local<D> {
     #[inline(always)]
@@ -41,26 +43,6 @@ impl<D: Driver> Local<D> {
         Progress::Done(self.conclude(result, held, &tally, vu))
     }
 
-    /// `None` unless all that the exchange need do is queue one message, on an accepted subject, and there is room.
-    #[inline(always)]
-    pub fn post_at_hand(&self, held: &mut Held<D>, vu: &mut Vu) -> Option<Outcome> {
-        let (Extra::Outbox(outbox), Access::Link(link), None) = (&mut held.extra, &held.access, &held.inbox) else {
-            return None;
-        };
-        let voucher = outbox.voucher(Some(link)).filter(|_| self.batch_len == 1 && !self.wants_fields)?;
-        let (topic, messages) = held.topic.as_ref().zip(self.messages.as_ref())?;
-        let connection = link.connection().ok().filter(|it| !link.window().is_full() && it.has_room())?;
-        let line = Line { connection: &connection, link: Some(link), dialer: &self.dialer };
-        let (mut tally, meters) = (Tally::default(), &self.listener.meters);
-        let batch = &mut tally.sent.batch;
-        let fate = line.send_at_once(messages, topic, None, vu, batch).and_then(|()| {
-            vu.worker.recorder.add(meters.sent.queued, batch.messages);
-            outbox.credit(voucher, &line, topic, batch, meters).inspect(|_| link.note_unconfirmed(batch))
-        });
-        let result = fate.map(|fate| tally.fate = fate).map_err(Halt::from);
-        Some(self.conclude(result, held, &tally, vu))
-    }
-
     #[inline(always)]
     fn subscribe_and_send(
         &self,
@@ -82,16 +64,20 @@ impl<D: Driver> Local<D> {
         };
         let replies = held.extra.reply_inbox();
         if let (Some(inbox), Subscribed::No) = (&held.inbox, &held.subscribed) {
-            held.subscribed =
-                Subscribed::ForOneExchange(at_once(connection.subscribe(replies.unwrap_or(topic), None, inbox))?);
+            held.subscribed = Subscribed::ForOneExchange(
+                connection
+                    .subscribe(replies.unwrap_or(topic), None, inbox)
+                    .now_or_never()
+                    .ok_or_else(not_at_once)??,
+            );
         }
         let Some(messages) = &self.messages else { return Ok(()) };
         let (line, batch) = (Line { connection, link: None, dialer: &self.dialer }, &mut tally.sent.batch);
-        let sent = line.send_at_once(messages, topic, replies, vu, batch);
+        let sent = line.send_at_once((messages, topic, replies), vu, batch, drop);
         vu.worker.recorder.add(self.listener.meters.sent.queued, batch.messages);
         line.credit(topic, batch, &self.listener.meters)?;
         tally.fate = Fate::Published;
-        sent
+        sent?.then_some(()).ok_or_else(not_at_once)
     }
 
     #[inline(always)]
@@ -136,4 +122,9 @@ impl<D: Driver> Local<D> {
             vu.alarm.spent = 0;
         }
     }
+}
+
+#[cold]
+fn not_at_once() -> Failure {
+    Failure::new(Cause::Unresponsive, "a driver that is in process must connect, subscribe and publish without waiting")
 }

@@ -19,7 +19,7 @@ use super::meters::Meters;
 use crate::action::Vu;
 use crate::action::alarm::{Deadline, Wait};
 use crate::action::bell::Bell;
-use crate::driver::Driver;
+use crate::driver::{Ack, Driver};
 use crate::message::Time;
 use crate::metrics::StepId;
 use crate::model::Failure;
@@ -70,17 +70,26 @@ impl Clerk {
         self.tray.is_going_well.set(true);
     }
 
+    #[inline]
+    pub fn has_room(&self) -> bool {
+        self.tray.slots_taken.get() < SLOTS
+    }
+
     /// Waits only while too much is under way, which the clerk's own deadline ends.
     pub async fn post(&self, acks: &mut Acks, batch: &Batch, generation: u64, vu: &mut Vu) {
-        let (tray, slots) = (&*self.tray, (batch.messages + batch.bytes / BYTES_IN_A_SLOT).min(SLOTS));
+        let (tray, slots) = (&*self.tray, slots_for(batch));
         let room = poll_fn(|cx| tray.sleep_unless((tray.slots_taken.get() + slots <= SLOTS).then_some(()), cx));
         vu.alarm.guard(Deadline::new(Wait::Work, Duration::MAX), room).await.ok();
         let messages = acks.len();
         acks.hand_over(messages, &mut tray.acks.borrow_mut());
-        tray.exchanges.borrow_mut().push_back(Posted { messages, slots, ticket: vu.context.ticket, generation });
-        tray.slots_taken.update(|taken| taken + slots);
-        tray.unconfirmed.update(|count| count + messages as u64);
-        tray.bell.ring();
+        tray.file(Posted { messages, slots, ticket: vu.context.ticket, generation });
+    }
+
+    /// For a batch of one, when it [has room](Self::has_room).
+    #[inline(always)]
+    pub fn post_one(&self, ack: Ack, batch: &Batch, generation: u64, vu: &Vu) {
+        self.tray.acks.borrow_mut().expect(ack, batch.bytes);
+        self.tray.file(Posted { messages: 1, slots: slots_for(batch), ticket: vu.context.ticket, generation });
     }
 
     pub async fn close(&mut self, vu: &mut Vu) -> Result<(), Failure> {
@@ -91,7 +100,20 @@ impl Clerk {
     }
 }
 
+#[inline]
+fn slots_for(batch: &Batch) -> u64 {
+    (batch.messages + batch.bytes / BYTES_IN_A_SLOT).min(SLOTS)
+}
+
 impl Tray {
+    #[inline(always)]
+    fn file(&self, exchange: Posted) {
+        self.slots_taken.update(|taken| taken + exchange.slots);
+        self.unconfirmed.update(|count| count + exchange.messages as u64);
+        self.exchanges.borrow_mut().push_back(exchange);
+        self.bell.ring();
+    }
+
     fn sleep_unless<T>(&self, ready: Option<T>, cx: &Context<'_>) -> Poll<T> {
         if ready.is_none() {
             self.bell.listen(cx);

@@ -5,6 +5,7 @@ use std::mem;
 use super::messages::{Body, Messages};
 use crate::action::Vu;
 use crate::message::{Envelope, Outgoing, Payload, Stamp, Time};
+use crate::metrics::CensusTaker;
 use crate::model::Failure;
 use crate::template::Context;
 
@@ -19,7 +20,7 @@ pub struct Drafts<'a> {
 
 pub struct Draft<'a> {
     pub payload: Payload<'a>,
-    pub stamp: Stamp,
+    stamp: Stamp,
     pub stamp_in_payload: bool,
     sends_stamp: bool,
     at: Time,
@@ -74,6 +75,15 @@ impl Draft<'_> {
         let Self { payload, stamp_in_payload, at, .. } = *self;
         let (stamp, envelope) = (self.sends_stamp.then_some(&self.stamp), self.envelope.as_deref());
         Outgoing { payload, stamp, stamp_in_payload, at, envelope }
+    }
+
+    #[inline(always)]
+    pub fn count_in(&self, census: &CensusTaker) {
+        if census.is_open() {
+            // Its receivers go by the first in the payload, which an output may have put there.
+            let first = self.stamp_in_payload.then(|| Stamp::find(self.payload.as_slice())).flatten();
+            census.count(&first.unwrap_or(self.stamp));
+        }
     }
 
     #[inline(always)]

@@ -46,7 +46,7 @@ impl<D: Driver> Step for Exchange<D> {
         if D::IN_PROCESS || (local.messages.is_none() && held.is_listening()) {
             return local.exchange_at_hand(held, vu);
         }
-        if let Some(outcome) = (!D::ACKS).then(|| local.post_at_hand(held, vu)).flatten() {
+        if let Some(outcome) = local.exchange_pipelined(held, vu) {
             return Progress::Done(outcome);
         }
         Progress::waiting(move || async move {

@@ -16,10 +16,10 @@ use super::messages::Messages;
 use super::meters::Meters;
 use crate::action::alarm::{Deadline, Expiry, Wait};
 use crate::action::{Halt, Vu};
-use crate::driver::{Connection, Driver, Mark, Usage};
-use crate::message::{Inbox, Stamp, Time};
+use crate::driver::{Ack, Connection, Driver, Mark, Usage};
+use crate::message::{Inbox, Time};
 use crate::metrics::Recorder;
-use crate::model::{Cause, Failure};
+use crate::model::Failure;
 
 /// What has been queued, and is not yet counted as published.
 #[derive(Debug, Clone, Copy, Default)]
@@ -97,10 +97,8 @@ impl<D: Driver> Line<'_, D> {
                 if messages.are_fingerprinted && !draft.stamp_in_payload {
                     sent.fingerprints.get_or_insert_default().add(draft.payload.as_slice());
                 }
-                if D::ACKS && messages.census.is_open() {
-                    // Its receivers go by the first in the payload, which an output may have put there.
-                    let first = draft.stamp_in_payload.then(|| Stamp::find(draft.payload.as_slice())).flatten();
-                    messages.census.count(&first.unwrap_or(draft.stamp));
+                if D::ACKS {
+                    draft.count_in(&messages.census);
                 }
                 let mut queueing = pin!(self.connection.publish(topic, draft.outgoing()));
                 let queued = match queueing.as_mut().now_or_never() {
@@ -119,25 +117,28 @@ impl<D: Driver> Line<'_, D> {
         }
     }
 
-    /// For a batch that cannot have to wait, and needs neither acknowledgements nor fingerprints.
+    /// Gives whether the whole batch was queued: it stops at a message that would have to wait.
     #[inline(never)]
     pub fn send_at_once(
         &self,
-        messages: &Messages,
-        topic: &Topic<D>,
-        inbox: Option<&Topic<D>>,
+        (messages, topic, inbox): (&Messages, &Topic<D>, Option<&Topic<D>>),
         vu: &mut Vu,
         batch: &mut Batch,
-    ) -> Result<(), Failure> {
+        mut expect: impl FnMut(Ack),
+    ) -> Result<bool, Failure> {
         let (connection, mut drafts) = (&**self.connection, self.begin(messages, inbox, vu, batch));
         for place in 0..messages.bodies.len() {
             let draft = drafts.make(place, &mut vu.context)?;
-            at_once(connection.publish(topic, draft.outgoing()))?;
+            let Some(queued) = connection.publish(topic, draft.outgoing()).now_or_never() else { return Ok(false) };
+            if D::ACKS {
+                draft.count_in(&messages.census);
+            }
+            queued?.into_iter().for_each(&mut expect);
             batch.add(&draft);
         }
         drafts.finish();
         vu.alarm.spent += batch.weight();
-        Ok(())
+        Ok(true)
     }
 
     /// Waits for the rest of the verdicts on a batch that was started at `sent_at`.
@@ -205,18 +206,4 @@ impl<D: Driver> Line<'_, D> {
             failure
         })
     }
-}
-
-/// For what a driver has promised to do without waiting.
-#[inline(always)]
-pub fn at_once<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    work.now_or_never().unwrap_or_else(|| Err(not_at_once()))
-}
-
-#[cold]
-pub fn not_at_once() -> Failure {
-    Failure::new(
-        Cause::Unresponsive,
-        "a driver that is in process, or says that it has room, must answer without waiting",
-    )
 }

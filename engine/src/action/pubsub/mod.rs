@@ -20,6 +20,7 @@ mod messages;
 mod meters;
 mod on_broker;
 mod outbox;
+mod pipelined;
 mod puller;
 mod queue;
 mod replier;

@@ -3,6 +3,7 @@
 //! The first batch on each connection is confirmed. That vouches for a fixed subject, so later batches count at once.
 //! Subjects that vary are confirmed a hundred messages at a time, and their exchanges are counted only then.
 
+use std::mem;
 use std::time::Duration;
 
 use super::Topic;
@@ -68,27 +69,28 @@ impl<D: Driver> Outbox<D> {
         }
     }
 
-    /// If the broker has accepted the subject on this connection: the mark up to which nothing has been refused.
+    /// Whether the broker has accepted its one subject, on this connection.
     #[inline(always)]
-    pub fn voucher(&self, link: Option<&Link<D>>) -> Option<Mark> {
-        let Trust::Earned { generation, mark } = self.trust else { return None };
-        (self.subject_is_fixed && generation == link.map_or(0, Link::generation)).then_some(mark)
+    pub fn is_vouched_for(&self, link: Option<&Link<D>>) -> bool {
+        let current = link.map_or(0, Link::generation);
+        self.subject_is_fixed && matches!(self.trust, Trust::Earned { generation, .. } if generation == current)
     }
 
-    /// Counts `batch` on the strength of a [voucher](Self::voucher).
+    /// Counts a batch that [is vouched for](Self::is_vouched_for), unless anything has been refused since.
     #[inline(always)]
     pub fn credit(
         &mut self,
-        voucher: Mark,
         line: &Line<'_, D>,
         topic: &Topic<D>,
         batch: &Batch,
         meters: &Meters,
     ) -> Result<Fate, Failure> {
+        let mut batch = *batch;
+        if let Trust::Earned { mark, .. } = &mut self.trust {
+            mem::swap(mark, &mut batch.mark);
+        }
         self.unconfirmed += batch.messages;
-        line.credit(topic, &Batch { mark: voucher, ..*batch }, meters).inspect_err(|_| self.trust = Trust::Lost)?;
-        self.trust = Trust::Earned { generation: line.link.map_or(0, Link::generation), mark: batch.mark };
-        Ok(Fate::Published)
+        line.credit(topic, &batch, meters).map(|()| Fate::Published).inspect_err(|_| self.trust = Trust::Lost)
     }
 
     /// `None` if the broker must first be [asked](Self::ask).
@@ -101,8 +103,8 @@ impl<D: Driver> Outbox<D> {
         meters: &Meters,
         vu: &Vu,
     ) -> Option<Result<Fate, Halt>> {
-        if let Some(voucher) = self.voucher(line.link) {
-            return Some(self.credit(voucher, line, topic, batch, meters).map_err(Halt::from));
+        if self.is_vouched_for(line.link) {
+            return Some(self.credit(line, topic, batch, meters).map_err(Halt::from));
         }
         let generation = line.link.map_or(0, Link::generation);
         self.unconfirmed += batch.messages;

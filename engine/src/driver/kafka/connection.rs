@@ -81,6 +81,11 @@ impl Connection for KafkaConnection {
         })))
     }
 
+    /// The client's queue holds 100,000 messages.
+    fn has_room(&self) -> bool {
+        true
+    }
+
     async fn confirm(&self, _: Option<(&Rc<str>, Usage)>) -> Result<(), Failure> {
         self.0.hub.share_ping().await
     }
