@@ -172,8 +172,9 @@ pub trait Connection: 'static {
     /// Queues one message. It waits only when the queue is full.
     async fn publish(&self, subject: &Self::Subject, message: Outgoing<'_>) -> Result<Option<Ack>, Failure>;
 
-    /// Whether the next [`publish`](Self::publish) to the same subject is unlikely to wait, which makes a pipelined one
-    /// cheaper. It may reserve a place. A publish that waits after all is dropped and made again, and must have sent nothing.
+    /// Whether the next [`publish`](Self::publish) to the same subject is unlikely to wait, which makes a pipelined
+    /// one cheaper. It may reserve a place. A publish that waits after all is dropped and made again, so it must not
+    /// have sent anything by then.
     fn has_room(&self) -> bool {
         false
     }

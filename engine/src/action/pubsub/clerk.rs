@@ -41,6 +41,7 @@ struct Tray {
     /// Those of all the exchanges, in order.
     acks: RefCell<Acks>,
     slots_taken: Cell<u64>,
+    last_slots: Cell<u64>,
     unconfirmed: Cell<u64>,
     /// Whether the last verdict was good. Until one is, the VU waits itself, so that its step can fail.
     is_going_well: Cell<bool>,
@@ -70,9 +71,10 @@ impl Clerk {
         self.tray.is_going_well.set(true);
     }
 
+    /// For another exchange as large as the last.
     #[inline]
     pub fn has_room(&self) -> bool {
-        self.tray.slots_taken.get() < SLOTS
+        self.tray.slots_taken.get() + self.tray.last_slots.get() <= SLOTS
     }
 
     /// Waits only while too much is under way, which the clerk's own deadline ends.
@@ -109,6 +111,7 @@ impl Tray {
     #[inline(always)]
     fn file(&self, exchange: Posted) {
         self.slots_taken.update(|taken| taken + exchange.slots);
+        self.last_slots.set(exchange.slots);
         self.unconfirmed.update(|count| count + exchange.messages as u64);
         self.exchanges.borrow_mut().push_back(exchange);
         self.bell.ring();

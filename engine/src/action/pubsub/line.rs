@@ -124,7 +124,7 @@ impl<D: Driver> Line<'_, D> {
         (messages, topic, inbox): (&Messages, &Topic<D>, Option<&Topic<D>>),
         vu: &mut Vu,
         batch: &mut Batch,
-        mut expect: impl FnMut(Ack),
+        mut on_ack: impl FnMut(Ack),
     ) -> Result<bool, Failure> {
         let (connection, mut drafts) = (&**self.connection, self.begin(messages, inbox, vu, batch));
         for place in 0..messages.bodies.len() {
@@ -133,7 +133,7 @@ impl<D: Driver> Line<'_, D> {
             if D::ACKS {
                 draft.count_in(&messages.census);
             }
-            queued?.into_iter().for_each(&mut expect);
+            queued?.into_iter().for_each(&mut on_ack);
             batch.add(&draft);
         }
         drafts.finish();

@@ -9,7 +9,7 @@ use crate::action::{Halt, Outcome, Vu};
 use crate::driver::{Connection, Driver};
 
 impl<D: Driver> Local<D> {
-    /// `None` if the exchange has more to do, or would have to wait. It has then done nothing.
+    /// `None` if the exchange has more to do, or would have to wait. It has then sent and counted nothing.
     #[inline(always)]
     pub fn exchange_pipelined(&self, held: &mut Held<D>, vu: &mut Vu) -> Option<Outcome> {
         let (Access::Link(link), Some(topic), None, Some(messages)) =
@@ -19,6 +19,7 @@ impl<D: Driver> Local<D> {
         };
         let is_going_well = match &held.extra {
             Extra::Outbox(outbox) if !D::ACKS => outbox.is_vouched_for(Some(link)) && !link.window().is_full(),
+            // Blind acknowledgements need the pings and the window too.
             Extra::Clerk(clerk) if D::ACKS => {
                 clerk.is_going_well() && clerk.has_room() && !self.plan.broker.driver.acks_blindly()
             }

@@ -81,7 +81,7 @@ impl Connection for KafkaConnection {
         })))
     }
 
-    /// The client's queue holds 100,000 messages.
+    /// A guess: the run's VUs share a queue of 100,000 messages, and asking how full it is would take its lock.
     fn has_room(&self) -> bool {
         true
     }
