@@ -14,7 +14,6 @@ mod site;
 mod sleep;
 mod vu;
 
-use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -144,7 +143,7 @@ impl<'a> Progress<'a> {
     /// `Box::pin` would make the future on the stack and copy all of it, though little of it is yet in use.
     #[inline(always)]
     pub fn waiting<F: Future<Output = Outcome> + 'a>(rest: impl FnOnce() -> F) -> Self {
-        Self::Waiting(Box::into_pin(Box::write(Box::new_uninit(), rest())) as Pin<Box<F>>)
+        Self::Waiting(Box::<F>::into_pin(Box::write(Box::new_uninit(), rest())))
     }
 }
 

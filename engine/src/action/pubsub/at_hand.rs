@@ -23,11 +23,7 @@ impl<D: Driver> Local<D> {
         let (mut tally, mut rendered) = (self.tally(), None);
         let mut result = self.subscribe_and_send(held, &mut rendered, &mut tally, vu).map_err(Halt::from);
         if let (Ok(()), Some(inbox), Some(subscribe)) = (&result, &held.inbox, &self.plan.settings.subscribe) {
-            let anchor = match self.messages {
-                Some(_) => Some(vu.context.sent_at),
-                None => (!held.subscribed.is_kept()).then(Time::now),
-            };
-            let mut collector = Collector::new(&self.listener, subscribe, anchor);
+            let mut collector = Collector::new(&self.listener, subscribe, self.anchor(&held.subscribed, vu));
             collector.stale = held.subscribed.take_passed_over();
             match collector.begin(vu) {
                 Ok(()) if collector.skim(inbox, &mut tally.haul, vu) => self.note_handled(held, vu),

@@ -74,13 +74,13 @@ impl Clerk {
     /// For another exchange as large as the last.
     #[inline]
     pub fn has_room(&self) -> bool {
-        self.tray.slots_taken.get() + self.tray.last_slots.get() <= SLOTS
+        self.tray.fits(self.tray.last_slots.get())
     }
 
     /// Waits only while too much is under way, which the clerk's own deadline ends.
     pub async fn post(&self, acks: &mut Acks, batch: &Batch, generation: u64, vu: &mut Vu) {
         let (tray, slots) = (&*self.tray, slots_for(batch));
-        let room = poll_fn(|cx| tray.sleep_unless((tray.slots_taken.get() + slots <= SLOTS).then_some(()), cx));
+        let room = poll_fn(|cx| tray.sleep_unless(tray.fits(slots).then_some(()), cx));
         vu.alarm.guard(Deadline::new(Wait::Work, Duration::MAX), room).await.ok();
         let messages = acks.len();
         acks.hand_over(messages, &mut tray.acks.borrow_mut());
@@ -108,6 +108,11 @@ fn slots_for(batch: &Batch) -> u64 {
 }
 
 impl Tray {
+    #[inline]
+    fn fits(&self, slots: u64) -> bool {
+        self.slots_taken.get() + slots <= SLOTS
+    }
+
     #[inline(always)]
     fn file(&self, exchange: Posted) {
         self.slots_taken.update(|taken| taken + exchange.slots);

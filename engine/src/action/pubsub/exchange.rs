@@ -137,6 +137,15 @@ impl<D: Driver> Local<D> {
         Ok(topic)
     }
 
+    /// Where the time of a message without a stamp starts. On a kept subscription it may have waited for any time.
+    #[inline(always)]
+    pub fn anchor(&self, subscribed: &Subscribed<D>, vu: &Vu) -> Option<Time> {
+        match self.messages {
+            Some(_) => Some(vu.context.sent_at),
+            None => (!subscribed.is_kept()).then(Time::now),
+        }
+    }
+
     #[inline(always)]
     pub fn conclude(&self, result: Result<(), Halt>, held: &mut Held<D>, tally: &Tally, vu: &mut Vu) -> Outcome {
         let (Tally { started, sent, fate, haul }, meters) = (tally, &self.listener.meters);

@@ -10,7 +10,6 @@ use super::line::Line;
 use super::local::Local;
 use crate::action::{Halt, Vu};
 use crate::driver::Driver;
-use crate::message::Time;
 
 /// A larger batch may take a while to come back from a healthy broker.
 const QUICK_TO_ECHO: u64 = 1 << 20;
@@ -55,8 +54,7 @@ impl<D: Driver> Local<D> {
                 }
             }
             if let (Ok(()), Some(inbox), Some(subscribe)) = (&result, &held.inbox, &self.plan.settings.subscribe) {
-                let anchor = if self.messages.is_some() { vu.context.sent_at } else { Time::now() };
-                let mut collector = Collector::new(&self.listener, subscribe, Some(anchor));
+                let mut collector = Collector::new(&self.listener, subscribe, self.anchor(&held.subscribed, vu));
                 collector.fingerprints = tally.sent.fingerprints.take();
                 result = collector.begin(vu).map_err(Halt::from);
                 let collected = poll_fn(|cx| {
