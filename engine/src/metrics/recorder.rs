@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
+use std::mem;
 
 use super::interval::FailureTally;
 use super::{CounterId, Distribution, HistogramId, Interval, RateId, Registry, StepId};
@@ -10,11 +11,12 @@ use crate::model::{Cause, Failure};
 
 /// For one interval, so that a flood of events cannot take memory.
 const MOST_EVENTS: usize = 128;
+const FILED_AT_ONCE: usize = 32;
 
 #[derive(Debug)]
 pub struct Recorder {
     counters: Box<[Cell<u64>]>,
-    histograms: Box<[Times]>,
+    histograms: Box<[RefCell<Times>]>,
     failures: RefCell<BTreeMap<(StepId, Cause), FailureTally>>,
     events: RefCell<Vec<String>>,
     /// When the metrics are next to start afresh, and when they last did.
@@ -23,33 +25,36 @@ pub struct Recorder {
     before_restart: RefCell<Option<Interval>>,
 }
 
-/// The messages of a batch share their time, which is then put in the histogram once for all of them.
+/// A histogram's counts are seldom in the cache, so it is given many times at once, and the waits for memory overlap.
 #[derive(Debug, Default)]
 struct Times {
-    latest: Cell<u64>,
-    repeats: Cell<u64>,
-    earlier: RefCell<Distribution>,
+    /// Each with how many messages in a row took it, as those of a batch share their time.
+    unfiled: Vec<(u64, u64)>,
+    filed: Distribution,
 }
 
 impl Times {
     #[inline(always)]
-    fn record(&self, nanos: u64) {
-        if nanos != self.latest.get() {
-            self.file();
-            self.latest.set(nanos);
-        }
-        self.repeats.update(|repeats| repeats + 1);
-    }
-
-    fn file(&self) {
-        if let repeats @ 1.. = self.repeats.take() {
-            self.earlier.borrow_mut().record(self.latest.get(), repeats);
+    fn record(&mut self, nanos: u64) {
+        match self.unfiled.last_mut() {
+            Some((latest, repeats)) if *latest == nanos => *repeats += 1,
+            _ => {
+                self.unfiled.push((nanos, 1));
+                if self.unfiled.len() == FILED_AT_ONCE {
+                    self.file();
+                }
+            }
         }
     }
 
-    fn take(&self) -> Distribution {
+    #[inline(never)]
+    fn file(&mut self) {
+        self.unfiled.drain(..).for_each(|(nanos, repeats)| self.filed.record(nanos, repeats));
+    }
+
+    fn take(&mut self) -> Distribution {
         self.file();
-        self.earlier.take()
+        mem::take(&mut self.filed)
     }
 }
 
@@ -57,7 +62,7 @@ impl Recorder {
     pub fn new(registry: &Registry) -> Self {
         Self {
             counters: (0..registry.counters).map(|_| Cell::default()).collect(),
-            histograms: (0..registry.histograms).map(|_| Times::default()).collect(),
+            histograms: (0..registry.histograms).map(|_| RefCell::default()).collect(),
             failures: RefCell::default(),
             events: RefCell::default(),
             restart_at: Cell::new(Time::NEVER),
@@ -87,7 +92,7 @@ impl Recorder {
 
     #[inline(always)]
     pub fn time(&self, histogram: HistogramId, nanos: u64) {
-        self.histograms[histogram.0 as usize].record(nanos);
+        self.histograms[histogram.0 as usize].borrow_mut().record(nanos);
     }
 
     /// `ticket` is that of the iteration that failed.
@@ -136,7 +141,7 @@ impl Recorder {
     pub fn take(&self) -> Interval {
         Interval {
             counters: self.counters.iter().map(Cell::take).collect(),
-            histograms: self.histograms.iter().map(Times::take).collect(),
+            histograms: self.histograms.iter().map(|times| times.borrow_mut().take()).collect(),
             failures: self.failures.take(),
         }
     }
@@ -157,9 +162,9 @@ mod tests {
 
         #[test]
         fn repeated_times_all_count_in_their_own_interval(
-            intervals in prop::collection::vec(prop::collection::vec(0..3u64, 0..20), 1..4),
+            intervals in prop::collection::vec(prop::collection::vec(0..3u64, 0..5 * FILED_AT_ONCE), 1..4),
         ) {
-            let times = Times::default();
+            let mut times = Times::default();
             for samples in intervals {
                 let mut one_by_one = Distribution::default();
                 for nanos in samples {
