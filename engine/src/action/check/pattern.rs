@@ -1,7 +1,9 @@
 //! What a message can be searched for.
 
 use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use memchr::arch::all::is_prefix;
 use memchr::memmem::Finder;
 use serde_json::Value;
 
@@ -10,15 +12,18 @@ use crate::spec::{Node, Problem};
 use crate::template::{Dynamic, Parse, Readable, Template};
 
 /// A substring to look for.
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub struct Needle {
     finder: Finder<'static>,
+    /// Where to look first, as a test's messages are much alike. It only grows, so threads seldom write to it.
+    furthest_found: AtomicUsize,
     pub(super) spans_lines: bool,
 }
 
 impl Needle {
     pub fn parse(text: &[u8]) -> Result<Self, String> {
-        Ok(Self { finder: Finder::new(text).into_owned(), spans_lines: text.contains(&b'\n') })
+        let finder = Finder::new(text).into_owned();
+        Ok(Self { finder, furthest_found: 0.into(), spans_lines: text.contains(&b'\n') })
     }
 
     /// For a check, which an empty text would always pass.
@@ -26,9 +31,24 @@ impl Needle {
         if text.is_empty() { Err("the text to look for is empty".to_owned()) } else { Self::parse(text) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_in(&self, payload: &[u8]) -> bool {
-        self.finder.find(payload).is_some()
+        let likely = self.furthest_found.load(Relaxed);
+        payload.get(likely..).is_some_and(|rest| is_prefix(rest, self.finder.needle())) || self.search(payload, likely)
+    }
+
+    fn search(&self, payload: &[u8], likely: usize) -> bool {
+        let found = self.finder.find(payload);
+        if let Some(further) = found.filter(|at| *at > likely) {
+            self.furthest_found.store(further, Relaxed);
+        }
+        found.is_some()
+    }
+}
+
+impl Clone for Needle {
+    fn clone(&self) -> Self {
+        Self { finder: self.finder.clone(), furthest_found: 0.into(), ..*self }
     }
 }
 
@@ -87,9 +107,22 @@ fn holds(actual: &Value, expected: &Value) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
     use serde_json::json;
 
     use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn earlier_messages_do_not_sway_a_search(text in "[ab]{0,5}", payloads in prop::collection::vec("[ab]{0,40}", 1..20)) {
+            let needle = Needle::parse(text.as_bytes()).unwrap();
+            for payload in payloads {
+                prop_assert_eq!(needle.is_in(payload.as_bytes()), payload.contains(&text));
+            }
+        }
+    }
 
     #[test]
     fn a_message_may_hold_more_than_is_asked() {
