@@ -36,14 +36,14 @@ impl Assertion {
     }
 
     /// Checks `text` if there is one, and otherwise the output that `on` points to.
-    #[inline]
+    #[inline(always)]
     pub fn check(&self, context: &mut Context, on: &Reference, text: Option<&Output>) -> Result<(), Failure> {
         macro_rules! judge {
             ($expected:ident, |$output:ident| $holds:expr, $($complaint:tt)+) => {{
                 let mut rendered = None;
                 let $expected = $expected.borrow(context, &mut rendered)?;
                 let $output = text.unwrap_or_else(|| on.output(context));
-                if $holds { Ok(()) } else { Err(failed(format!($($complaint)+))) }
+                if $holds { Ok(()) } else { Err(failed(move || format!($($complaint)+))) }
             }};
         }
         match self {
@@ -89,7 +89,7 @@ impl Assertion {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn any_contains(output: &Output, needle: &Needle) -> bool {
     output.messages.iter().rev().any(|message| needle.is_in(message))
 }

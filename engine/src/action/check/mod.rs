@@ -74,13 +74,22 @@ impl Checks {
     }
 
     /// Counts every check, and fails with the first that does not hold.
-    #[inline]
+    #[inline(always)]
     pub fn apply(&self, vu: &mut Vu) -> Result<(), Failure> {
-        let text = self.on_text.then(|| self.on.read(&vu.context)).transpose().inspect_err(|_| self.fail_all(vu))?;
-        let text = text.map(|text| Output { messages: vec![text], ..Output::default() });
+        if self.on_text { self.apply_to_text(vu) } else { self.count(None, vu) }
+    }
+
+    #[inline(never)]
+    fn apply_to_text(&self, vu: &mut Vu) -> Result<(), Failure> {
+        let text = self.on.read(&vu.context).inspect_err(|_| self.fail_all(vu))?;
+        self.count(Some(&Output { messages: vec![text], ..Output::default() }), vu)
+    }
+
+    #[inline(always)]
+    fn count(&self, text: Option<&Output>, vu: &mut Vu) -> Result<(), Failure> {
         let mut outcome = Ok(());
         for assertion in &self.assertions {
-            let held = assertion.check(&mut vu.context, &self.on, text.as_ref());
+            let held = assertion.check(&mut vu.context, &self.on, text);
             vu.worker.recorder.sample(self.failed, held.is_err());
             outcome = outcome.and(held);
         }
@@ -94,8 +103,9 @@ impl Checks {
 }
 
 #[cold]
-fn failed(message: String) -> Failure {
-    Failure::new(Cause::Check, message)
+#[inline(never)]
+fn failed(complaint: impl FnOnce() -> String) -> Failure {
+    Failure::new(Cause::Check, complaint())
 }
 
 impl Action for Checks {
