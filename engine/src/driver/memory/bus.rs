@@ -1,12 +1,12 @@
 //! Routes a message to the inboxes whose subject or wildcard matches it, from any thread.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use foldhash::HashMap;
 use foldhash::fast::FixedState;
+use hashbrown::HashTable;
 use parking_lot::RwLock;
 
 use super::audience::{Audience, Seat};
@@ -21,13 +21,14 @@ pub struct Topic(Rc<Route>);
 #[derive(Debug)]
 struct Route {
     text: Arc<str>,
-    hash: u32,
+    hash: u64,
+    key: u32,
     shape: Option<Shape>,
 }
 
 /// Where a pattern has its wildcards. Of all the patterns of one shape only one can match a subject, so a publish
 /// costs a lookup for each shape in use rather than a comparison for each subscriber.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 struct Shape(Box<[Option<&'static str>]>);
 
 impl Topic {
@@ -36,13 +37,15 @@ impl Topic {
     pub fn new(text: &str) -> Self {
         let wildcard = |token| ["*", ">"].into_iter().find(|wildcard| *wildcard == token);
         let shape = subject::has_wildcard(text).then(|| Shape(text.split('.').map(wildcard).collect()));
-        Self(Rc::new(Route { text: text.into(), hash: hash_of(text), shape }))
+        let hash = hash_of(text);
+        let key = if shape.is_some() { Self::PATTERN } else { hash as u32 | 1 };
+        Self(Rc::new(Route { text: text.into(), hash, key, shape }))
     }
 
     /// Equal for equal subjects, and for all patterns.
     #[inline]
     pub fn key(&self) -> u32 {
-        if self.0.shape.is_some() { Self::PATTERN } else { self.0.hash }
+        self.0.key
     }
 
     #[inline]
@@ -53,7 +56,7 @@ impl Topic {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is(&self, other: &Self) -> bool {
         Rc::ptr_eq(&self.0, &other.0) || self.0.text == other.0.text
     }
@@ -77,37 +80,48 @@ impl Shape {
     }
 }
 
-/// Never [`Topic::PATTERN`].
-fn hash_of(text: &str) -> u32 {
-    FixedState::default().hash_one(text) as u32 | 1 << 31
+fn hash_of(key: &(impl Hash + ?Sized)) -> u64 {
+    FixedState::default().hash_one(key)
 }
 
 #[derive(Debug, Default)]
 pub struct Bus {
-    shards: [Watched<HashMap<Arc<str>, Audience>>; SHARDS],
+    shards: [Watched<Arc<str>, Audience>; SHARDS],
     /// With how many subscriptions have each.
-    shapes: Watched<HashMap<Shape, usize>>,
+    shapes: Watched<Shape, usize>,
 }
 
-/// A map that can be seen to be empty without taking its lock.
+/// A map that can be seen to be empty without taking its lock, and searched by a hash that is already known.
 #[derive(Debug, Default)]
 #[repr(align(128))]
-struct Watched<M> {
+struct Watched<K, V> {
     len: AtomicUsize,
-    map: RwLock<M>,
+    map: RwLock<HashTable<(K, V)>>,
 }
 
-impl<K, V> Watched<HashMap<K, V>> {
+impl<K: Clone + Eq + Hash, V: Default> Watched<K, V> {
     #[inline]
     fn is_empty(&self) -> bool {
         self.len.load(Ordering::Acquire) == 0
     }
 
-    fn change<T>(&self, change: impl FnOnce(&mut HashMap<K, V>) -> T) -> T {
+    fn add_to<T>(&self, key: &K, add: impl FnOnce(&mut V) -> T) -> T {
         let mut map = self.map.write();
-        let outcome = change(&mut map);
+        let entry = map.entry(hash_of(key), |(known, _)| known == key, |(known, _)| hash_of(known));
+        let outcome = add(&mut entry.or_insert_with(|| (key.clone(), V::default())).into_mut().1);
         self.len.store(map.len(), Ordering::Release);
         outcome
+    }
+
+    /// `take` gives whether nothing is left.
+    fn take_from(&self, key: &K, take: impl FnOnce(&mut V) -> bool) {
+        let mut map = self.map.write();
+        if let Ok(mut entry) = map.find_entry(hash_of(key), |(known, _)| known == key)
+            && take(&mut entry.get_mut().1)
+        {
+            entry.remove();
+        }
+        self.len.store(map.len(), Ordering::Release);
     }
 }
 
@@ -120,17 +134,16 @@ pub struct Membership {
 }
 
 impl Bus {
+    /// By bits of the hash that its map has no use for.
     #[inline]
-    fn shard(&self, hash: u32) -> &Watched<HashMap<Arc<str>, Audience>> {
-        &self.shards[hash as usize % SHARDS]
+    fn shard(&self, hash: u64) -> &Watched<Arc<str>, Audience> {
+        &self.shards[(hash >> 32) as usize % SHARDS]
     }
 
     pub fn join(self: &Arc<Self>, topic: &Topic, group: Option<&str>, inbox: &Inbox) -> Membership {
-        let seat = self
-            .shard(topic.0.hash)
-            .change(|topics| topics.entry(topic.0.text.clone()).or_default().join(group, inbox));
+        let seat = self.shard(topic.0.hash).add_to(&topic.0.text, |audience| audience.join(group, inbox));
         if let Some(shape) = &topic.0.shape {
-            self.shapes.change(|shapes| *shapes.entry(shape.clone()).or_default() += 1);
+            self.shapes.add_to(shape, |subscriptions| *subscriptions += 1);
         }
         Membership { bus: self.clone(), topic: topic.clone(), seat }
     }
@@ -149,28 +162,29 @@ impl Bus {
 
     fn deliver_by_pattern(&self, topic: &Topic, make: impl Fn() -> Message + Copy, unstamped: bool) -> bool {
         let shapes = self.shapes.map.read();
-        let patterns = shapes.keys().filter_map(|shape| shape.pattern_for(&topic.0.text));
+        let patterns = shapes.iter().filter_map(|(shape, _)| shape.pattern_for(&topic.0.text));
         patterns.filter(|pattern| self.deliver_to(pattern, hash_of(pattern), make, unstamped)).count() > 0
     }
 
     #[inline(always)]
-    fn deliver_to(&self, key: &str, hash: u32, make: impl Fn() -> Message, unstamped: bool) -> bool {
+    fn deliver_to(&self, key: &str, hash: u64, make: impl Fn() -> Message, unstamped: bool) -> bool {
         let shard = self.shard(hash);
-        !shard.is_empty() && shard.map.read().get(key).map(|audience| audience.deliver(make, unstamped)).is_some()
+        if shard.is_empty() {
+            return false;
+        }
+        let topics = shard.map.read();
+        topics.find(hash, |(known, _)| **known == *key).map(|(_, audience)| audience.deliver(make, unstamped)).is_some()
     }
 }
 
 impl Drop for Membership {
     fn drop(&mut self) {
-        self.bus.shard(self.topic.0.hash).change(|topics| {
-            if topics.get_mut(&self.topic.0.text).is_some_and(|audience| audience.leave(self.seat)) {
-                topics.remove(&self.topic.0.text);
-            }
-        });
-        if let Some(shape) = &self.topic.0.shape {
-            self.bus.shapes.change(|shapes| {
-                shapes.entry(shape.clone()).and_modify(|subscriptions| *subscriptions -= 1);
-                shapes.retain(|_, subscriptions| *subscriptions > 0);
+        let Route { text, hash, shape, .. } = &*self.topic.0;
+        self.bus.shard(*hash).take_from(text, |audience| audience.leave(self.seat));
+        if let Some(shape) = shape {
+            self.bus.shapes.take_from(shape, |subscriptions| {
+                *subscriptions -= 1;
+                *subscriptions == 0
             });
         }
     }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use bus::{Bus, Membership, Topic};
-use own::{OwnRoutes, RouteKey};
+use own::{OwnRoutes, Route};
 
 use super::{
     Ack, Bytes, Connection, Driver, Failure, Feature, Inbox, Lifetime, Message, Outgoing, Payload, Problem, Settings,
@@ -58,24 +58,20 @@ impl Driver for Memory {
     }
 
     async fn connect(&self, _: Lifetime) -> Result<Port, Failure> {
-        Ok(Port(Rc::new(Shared { bus: self.0.clone(), own: RefCell::default() })))
+        Ok(Port { bus: self.0.clone(), own: RefCell::default() })
     }
 }
 
 /// One VU's access to the bus.
 #[derive(Debug)]
-pub struct Port(Rc<Shared>);
-
-#[derive(Debug)]
-struct Shared {
+pub struct Port {
     bus: Arc<Bus>,
     own: RefCell<OwnRoutes>,
 }
 
 #[derive(Debug)]
 pub struct Subscription {
-    port: Rc<Shared>,
-    own: Option<RouteKey>,
+    _own: Option<Rc<Route>>,
     _on_bus: Option<Box<Membership>>,
 }
 
@@ -90,15 +86,15 @@ impl Connection for Port {
         group: Option<&str>,
         inbox: &Inbox,
     ) -> impl Future<Output = Result<Subscription, Failure>> {
-        let Shared { bus, own } = &*self.0;
+        let Self { bus, own } = self;
         let own = if inbox.owner().is_some() { Some(own.borrow_mut().add(topic, inbox)) } else { None };
         let on_bus = (own.is_none() || inbox.expects_unstamped()).then(|| Box::new(bus.join(topic, group, inbox)));
-        ready(Ok(Subscription { port: self.0.clone(), own, _on_bus: on_bus }))
+        ready(Ok(Subscription { _own: own, _on_bus: on_bus }))
     }
 
     #[inline(always)]
     fn publish(&self, topic: &Topic, outgoing: Outgoing<'_>) -> impl Future<Output = Result<Option<Ack>, Failure>> {
-        let (Shared { bus, own }, Outgoing { payload, stamp, at, envelope, .. }) = (&*self.0, outgoing);
+        let (Self { bus, own }, Outgoing { payload, stamp, at, envelope, .. }) = (self, outgoing);
         let stamp = stamp.copied();
         let message = move || Message::new(payload.to_bytes(), stamp, at);
         if let Some(reply_to) = envelope.and_then(|envelope| envelope.reply_to.as_ref()) {
@@ -141,11 +137,4 @@ impl Connection for Port {
 /// The inbox and the request, if `topic` is that of a reply.
 fn answered_by(topic: &Topic) -> Option<(&str, Stamp)> {
     Some(topic.as_ref()).filter(|subject| subject.starts_with(INBOX)).and_then(reply::split)
-}
-
-impl Drop for Subscription {
-    #[inline]
-    fn drop(&mut self) {
-        self.own.inspect(|key| self.port.own.borrow_mut().remove(*key));
-    }
 }

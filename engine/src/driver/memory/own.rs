@@ -2,87 +2,65 @@
 //!
 //! Those skip the bus, so that N VUs making round trips on one subject neither meet at a lock nor cause N² deliveries.
 
-use std::num::NonZeroU32;
+use std::rc::Rc;
 
 use super::bus::Topic;
 use crate::message::Inbox;
 
 #[derive(Debug, Default)]
 pub struct OwnRoutes {
-    /// In the order of their keys, which puts the patterns first.
-    routes: Vec<Route>,
-    made: u32,
-    /// Where the last route to end is. It stays, as a step is likely to subscribe in just the same way again.
-    ended: Option<u32>,
+    /// In the order of their patterns' [keys](Topic::key), which puts the wildcards first. One that has ended stays
+    /// until its room is needed, as its step is likely to subscribe in just the same way again.
+    routes: Vec<(u32, Rc<Route>)>,
+    newest: usize,
 }
 
+/// It ends when its subscriber drops it.
 #[derive(Debug)]
-struct Route {
-    key: RouteKey,
+pub struct Route {
     pattern: Topic,
     inbox: Inbox,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct RouteKey {
-    /// Its topic's [key](Topic::key).
-    topic: u32,
-    number: NonZeroU32,
+#[inline(always)]
+fn has_ended(route: &Rc<Route>) -> bool {
+    Rc::strong_count(route) == 1
 }
 
 impl OwnRoutes {
     #[inline(always)]
-    pub fn add(&mut self, pattern: &Topic, inbox: &Inbox) -> RouteKey {
-        match self.ended.map(|place| &self.routes[place as usize]) {
-            Some(route) if route.inbox == *inbox && route.pattern.is(pattern) => {
-                self.ended = None;
-                route.key
-            }
+    pub fn add(&mut self, pattern: &Topic, inbox: &Inbox) -> Rc<Route> {
+        match self.routes.get(self.newest) {
+            Some((_, route)) if route.inbox == *inbox && route.pattern.is(pattern) => route.clone(),
             _ => self.insert(pattern, inbox),
         }
     }
 
-    fn insert(&mut self, pattern: &Topic, inbox: &Inbox) -> RouteKey {
-        self.forget_ended();
-        self.made = self.made.wrapping_add(1);
-        let key = RouteKey { topic: pattern.key(), number: NonZeroU32::MIN.saturating_add(self.made) };
-        self.routes.reserve_exact(usize::from(self.routes.is_empty()));
-        self.routes.insert(self.place(key), Route { key, pattern: pattern.clone(), inbox: inbox.clone() });
-        key
-    }
-
-    #[inline(always)]
-    pub fn remove(&mut self, key: RouteKey) {
-        self.forget_ended();
-        self.ended = Some(self.place(key) as u32);
-    }
-
-    #[inline(always)]
-    fn forget_ended(&mut self) {
-        if let Some(place) = self.ended.take() {
-            self.routes.remove(place as usize);
+    fn insert(&mut self, pattern: &Topic, inbox: &Inbox) -> Rc<Route> {
+        if self.routes.len() == self.routes.capacity() {
+            self.routes.retain(|(_, route)| !has_ended(route));
+            self.routes.reserve_exact(self.routes.len().max(1));
         }
+        let route = Rc::new(Route { pattern: pattern.clone(), inbox: inbox.clone() });
+        self.newest = self.routes.partition_point(|(key, _)| *key <= pattern.key());
+        self.routes.insert(self.newest, (pattern.key(), route.clone()));
+        route
     }
 
     /// Visits the inboxes that want `topic`.
     #[inline(always)]
     pub fn visit(&self, topic: &Topic, mut visit: impl FnMut(&Inbox)) {
         let (routes, wanted, mut next) = (&*self.routes, topic.key(), 0);
-        while let Some(route) = routes.get(next).filter(|route| route.key.topic <= wanted) {
-            if route.key.topic != wanted && route.key.topic != Topic::PATTERN {
-                next = routes.partition_point(|route| route.key.topic < wanted);
+        while let Some((key, route)) = routes.get(next).filter(|(key, _)| *key <= wanted) {
+            if *key != wanted && *key != Topic::PATTERN {
+                next = routes.partition_point(|(key, _)| *key < wanted);
                 continue;
             }
-            if self.ended != Some(next as u32) && route.pattern.matches(topic) {
+            if !has_ended(route) && route.pattern.matches(topic) {
                 visit(&route.inbox);
             }
             next += 1;
         }
-    }
-
-    #[inline(always)]
-    fn place(&self, key: RouteKey) -> usize {
-        self.routes.partition_point(|route| route.key < key)
     }
 }
 
@@ -93,6 +71,14 @@ mod tests {
     use super::*;
     use crate::message::subject;
 
+    #[test]
+    fn routes_that_have_ended_do_not_pile_up() {
+        let (mut own, inbox) = (OwnRoutes::default(), Inbox::standalone());
+        let _kept = [1, 2, 3].map(|number| own.add(&Topic::new(&format!("kept.{number}")), &inbox));
+        (0..1000).for_each(|number| drop(own.add(&Topic::new(&number.to_string()), &inbox)));
+        assert!(own.routes.capacity() <= 6);
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
 
@@ -102,16 +88,12 @@ mod tests {
             published in r"([ab]\.)?[ab]",
         ) {
             let (mut own, inboxes) = (OwnRoutes::default(), Vec::from_iter(routes.iter().map(|_| Inbox::standalone())));
-            let mut ending = Vec::new();
+            let mut held = Vec::new();
             for ((pattern, earlier_exchanges, ends), inbox) in routes.iter().zip(&inboxes) {
-                for _ in 0..*earlier_exchanges {
-                    let key = own.add(&Topic::new(pattern), inbox);
-                    own.remove(key);
-                }
-                let key = own.add(&Topic::new(pattern), inbox);
-                ending.extend(ends.then_some(key));
+                (0..*earlier_exchanges).for_each(|_| drop(own.add(&Topic::new(pattern), inbox)));
+                held.push((own.add(&Topic::new(pattern), inbox), *ends));
             }
-            ending.into_iter().for_each(|key| own.remove(key));
+            held.retain(|(_, ends)| !ends);
             for ((pattern, _, ends), inbox) in routes.iter().zip(&inboxes) {
                 let mut visits = 0;
                 own.visit(&Topic::new(&published), |visited| visits += usize::from(visited == inbox));
