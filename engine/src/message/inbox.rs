@@ -1,13 +1,13 @@
 //! The bounded queue between a driver and the step that subscribed.
 
 use std::collections::VecDeque;
-use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
+use std::{hint, mem};
 
 use spin::Yield;
-use spin::mutex::SpinMutex;
+use spin::mutex::{SpinMutex, SpinMutexGuard};
 
 use super::{Message, Sender};
 use crate::model::Failure;
@@ -16,6 +16,7 @@ const MOST_MESSAGES: usize = 65_536;
 /// What an empty inbox holds on to, so that small exchanges touch neither the shared budget nor the allocator.
 const IDLE_BYTES: usize = 640;
 const IDLE_SLOTS: usize = 256;
+const SPINS_BEFORE_YIELDING: u32 = 64;
 
 /// What all of a run's inboxes have in common.
 #[derive(Debug)]
@@ -137,13 +138,20 @@ impl Inbox {
     #[inline(always)]
     pub(crate) fn with<T>(&self, use_queue: impl FnOnce(&mut Queue) -> T) -> T {
         let Shared { queue, depth, is_blank, .. } = &*self.0;
-        let mut queue = queue.lock();
+        let mut queue = queue.try_lock().unwrap_or_else(|| wait_for(queue));
         let outcome = use_queue(&mut queue);
         let Queue { messages, dropped, passed_over, failure, .. } = &*queue;
         depth.store(messages.len() as u32, Relaxed);
         is_blank.store(messages.is_empty() && *dropped == [0; 2] && *passed_over == 0 && failure.is_none(), Relaxed);
         outcome
     }
+}
+
+/// Its holder will most likely be done sooner than the kernel could be asked to run someone else.
+#[cold]
+fn wait_for(queue: &SpinMutex<Queue, Yield>) -> SpinMutexGuard<'_, Queue, Yield> {
+    (0..SPINS_BEFORE_YIELDING).take_while(|_| queue.is_locked()).for_each(|_| hint::spin_loop());
+    queue.lock()
 }
 
 fn weight(message: &Message) -> usize {
