@@ -77,6 +77,7 @@ pub struct Template {
 }
 
 #[derive(Debug, Clone)]
+#[repr(u8)] // A tag of its own is quicker to read than one folded into a field.
 enum Part {
     Text(String),
     Token(Token),

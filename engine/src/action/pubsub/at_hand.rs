@@ -68,7 +68,7 @@ impl<D: Driver> Local<D> {
             );
         }
         let Some(messages) = &self.messages else { return Ok(()) };
-        let (line, batch) = (Line { connection, link: None, dialer: &self.dialer }, &mut tally.sent.batch);
+        let (line, batch) = (Line { connection, link: None, dialer: &self.dialer }, &mut tally.batch);
         let sent = line.send_at_once((messages, topic, replies), vu, batch, drop);
         vu.worker.recorder.add(self.listener.meters.sent.queued, batch.messages);
         line.credit(topic, batch, &self.listener.meters)?;

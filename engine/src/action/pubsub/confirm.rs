@@ -6,9 +6,10 @@ use std::time::Duration;
 use futures_util::future::OptionFuture;
 
 use super::Topic;
+use super::acks::Acks;
 use super::collect::Haul;
 use super::held::Extra;
-use super::line::{Batch, Line, Sent};
+use super::line::{Batch, Line};
 use super::link::Link;
 use super::local::Local;
 use super::outbox::Fate;
@@ -22,7 +23,7 @@ use crate::message::Time;
 pub struct Tally {
     /// Only if something reads the output's fields.
     pub started: Option<Time>,
-    pub sent: Sent,
+    pub batch: Batch,
     pub fate: Fate,
     pub haul: Haul,
 }
@@ -40,7 +41,7 @@ impl<D: Driver> Local<D> {
     ) -> impl Future<Output = Result<Fate, Halt>> {
         #[inline(always)]
         async move {
-            let (Tally { sent: Sent { batch, .. }, haul, .. }, meters) = (tally, &self.listener.meters);
+            let (Tally { batch, haul, .. }, meters) = (tally, &self.listener.meters);
             match extra {
                 _ if batch.messages == 0 => return Ok(Fate::Unpublished),
                 Extra::Outbox(outbox) => {
@@ -70,21 +71,21 @@ impl<D: Driver> Local<D> {
         line: &Line<'_, D>,
         extra: &Extra<D>,
         is_well: bool,
-        sent: &mut Sent,
+        (batch, acks): (&Batch, Option<Box<Acks>>),
         vu: &mut Vu,
     ) -> Result<Fate, Halt> {
-        let (Some(mut acks), meters) = (sent.acks.take(), &self.listener.meters) else { return Ok(Fate::Unpublished) };
-        line.link.inspect(|link| self.dialer.ping_if_due(link, sent.batch.started));
+        let (Some(mut acks), meters) = (acks, &self.listener.meters) else { return Ok(Fate::Unpublished) };
+        line.link.inspect(|link| self.dialer.ping_if_due(link, batch.started));
         let clerk = if let Extra::Clerk(clerk) = extra { Some(clerk) } else { None };
         if let Some((clerk, link)) = clerk.filter(|clerk| is_well && clerk.is_going_well()).zip(line.link) {
-            clerk.post(&mut acks, &sent.batch, link.generation(), vu).await;
+            clerk.post(&mut acks, batch, link.generation(), vu).await;
             self.messages.as_ref().inspect(|messages| messages.spare_acks.set(Some(acks)));
             return Ok(Fate::Pending);
         }
-        line.hear(&mut acks, sent.batch.started, meters, vu).await?;
+        line.hear(&mut acks, batch.started, meters, vu).await?;
         clerk.inspect(|clerk| clerk.note_success());
         if let Some((publish_ms, confirmed_at)) = meters.publish.zip(acks.ended_at) {
-            vu.worker.recorder.time(publish_ms, confirmed_at.nanos_since(sent.batch.started));
+            vu.worker.recorder.time(publish_ms, confirmed_at.nanos_since(batch.started));
         }
         Ok(Fate::Published)
     }

@@ -148,11 +148,11 @@ impl<D: Driver> Local<D> {
 
     #[inline(always)]
     pub fn conclude(&self, result: Result<(), Halt>, held: &mut Held<D>, tally: &Tally, vu: &mut Vu) -> Outcome {
-        let (Tally { started, sent, fate, haul }, meters) = (tally, &self.listener.meters);
+        let (Tally { started, batch, fate, haul }, meters) = (tally, &self.listener.meters);
         held.end_exchange(self);
         if let Some(started) = *started {
             vu.output().fields.extend([
-                ("published", Field::Count(if *fate == Fate::Published { sent.batch.messages } else { 0 })),
+                ("published", Field::Count(if *fate == Fate::Published { batch.messages } else { 0 })),
                 ("received", Field::Count(haul.received)),
                 ("rejected", Field::Count(haul.rejected)),
                 ("duration_ms", Field::Time(Time::now().since(started))),

@@ -50,10 +50,9 @@ impl Batch {
     }
 }
 
-/// A batch, with what only some brokers need kept of it.
+/// What only some brokers need kept of a batch.
 #[derive(Default)]
-pub struct Sent {
-    pub batch: Batch,
+pub struct Stubs {
     pub acks: Option<Box<Acks>>,
     pub fingerprints: Option<Box<Fingerprints>>,
 }
@@ -79,23 +78,22 @@ impl<D: Driver> Line<'_, D> {
         drafts
     }
 
-    /// On failure, `sent` holds what had been queued before it. A request has an `inbox` for its replies.
+    /// On failure, `batch` holds what had been queued before it. A request has an `inbox` for its replies.
     #[inline(always)]
     pub fn send(
         &self,
-        messages: &Messages,
-        topic: &Topic<D>,
-        inbox: Option<&Topic<D>>,
+        (messages, topic, inbox): (&Messages, &Topic<D>, Option<&Topic<D>>),
         vu: &mut Vu,
-        sent: &mut Sent,
+        batch: &mut Batch,
+        stubs: &mut Stubs,
     ) -> impl Future<Output = Result<(), Halt>> {
         #[inline(always)]
         async move {
-            let mut drafts = self.begin(messages, inbox, vu, &mut sent.batch);
+            let mut drafts = self.begin(messages, inbox, vu, batch);
             for place in 0..messages.bodies.len() {
                 let draft = drafts.make(place, &mut vu.context)?;
                 if messages.are_fingerprinted && !draft.stamp_in_payload {
-                    sent.fingerprints.get_or_insert_default().add(draft.payload.as_slice());
+                    stubs.fingerprints.get_or_insert_default().add(draft.payload.as_slice());
                 }
                 if D::ACKS {
                     draft.count_in(&messages.census);
@@ -106,13 +104,13 @@ impl<D: Driver> Line<'_, D> {
                     None => self.wait_for_room(queueing, vu).await?,
                 };
                 if let (Some(ack), true) = (queued?, D::ACKS) {
-                    let acks = sent.acks.get_or_insert_with(|| messages.spare_acks.take().unwrap_or_default());
+                    let acks = stubs.acks.get_or_insert_with(|| messages.spare_acks.take().unwrap_or_default());
                     acks.expect(ack, draft.bytes());
                 }
-                sent.batch.add(&draft);
+                batch.add(&draft);
             }
             drafts.finish();
-            vu.alarm.spent += sent.batch.weight();
+            vu.alarm.spent += batch.weight();
             Ok(())
         }
     }

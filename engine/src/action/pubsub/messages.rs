@@ -18,6 +18,7 @@ use crate::template::{Context, Readable, Template};
 const LINES_BYTES: usize = 256 << 20;
 
 #[derive(Clone)]
+#[repr(u8)] // A tag of its own is quicker to read than one folded into a field.
 pub enum Body {
     Lasting(&'static [u8]),
     Constant(Bytes),

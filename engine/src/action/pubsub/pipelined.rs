@@ -28,10 +28,13 @@ impl<D: Driver> Local<D> {
         if !is_going_well || self.batch_len > 1 || self.wants_fields {
             return None;
         }
-        let connection = link.connection().ok().filter(|connection| connection.has_room())?;
+        let connection = link.connection().ok()?;
+        if !connection.has_room() {
+            return None;
+        }
         let line = Line { connection: &connection, link: Some(link), dialer: &self.dialer };
         let (mut tally, mut ack, random) = (Tally::default(), None, vu.context.random.clone());
-        let (batch, meters) = (&mut tally.sent.batch, &self.listener.meters);
+        let (batch, meters) = (&mut tally.batch, &self.listener.meters);
         let sent = line.send_at_once((messages, topic, None), vu, batch, |given| ack = Some(given));
         if sent == Ok(false) {
             // The message is to be made again, with the same random values.
@@ -39,16 +42,17 @@ impl<D: Driver> Local<D> {
             return None;
         }
         vu.worker.recorder.add(meters.sent.queued, batch.messages);
-        let fate = sent.and_then(|_| match (&mut held.extra, ack) {
-            (Extra::Outbox(outbox), _) if !D::ACKS => {
+        let fate = match (sent, &mut held.extra, ack) {
+            (Err(failure), ..) => Err(failure),
+            (_, Extra::Outbox(outbox), _) if !D::ACKS => {
                 outbox.credit(&line, topic, batch, meters).inspect(|_| link.note_unconfirmed(batch))
             }
-            (Extra::Clerk(clerk), Some(ack)) => {
+            (_, Extra::Clerk(clerk), Some(ack)) => {
                 clerk.post_one(ack, batch, link.generation(), vu);
                 Ok(Fate::Pending)
             }
             _ => Ok(Fate::Unpublished),
-        });
+        };
         let result = fate.map(|fate| tally.fate = fate).map_err(Halt::from);
         Some(self.conclude(result, held, &tally, vu))
     }

@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::held::Access;
-use super::line::{Line, Sent};
+use super::line::{Batch, Line, Stubs};
 use super::local::Local;
 use super::outbox::Outbox;
 use crate::action::{Halt, Vu};
@@ -28,17 +28,17 @@ impl<D: Driver> Local<D> {
             Access::Link(link) => link.connection()?,
             Access::Dial(_) => return Ok(()),
         };
-        let (line, mut sent) =
-            (Line { connection: &connection, link: access.link(), dialer: &self.dialer }, Sent::default());
+        let (line, mut batch) =
+            (Line { connection: &connection, link: access.link(), dialer: &self.dialer }, Batch::default());
         let seq = vu.context.seq + number;
         let first = mem::replace(&mut vu.context.seq, seq);
-        let result = line.send(reply, &topic, None, vu, &mut sent).await;
+        let result = line.send((reply, &topic, None), vu, &mut batch, &mut Stubs::default()).await;
         vu.context.seq = first;
         result?;
-        let Some(outbox) = outbox else { return Ok(line.credit(&topic, &sent.batch, meters)?) };
-        match outbox.post(&line, &topic, &sent.batch, meters, vu) {
+        let Some(outbox) = outbox else { return Ok(line.credit(&topic, &batch, meters)?) };
+        match outbox.post(&line, &topic, &batch, meters, vu) {
             Some(fate) => fate.map(drop),
-            None => Box::pin(outbox.ask(&line, &topic, &sent.batch, meters, vu)).await.map(drop),
+            None => Box::pin(outbox.ask(&line, &topic, &batch, meters, vu)).await.map(drop),
         }
     }
 }

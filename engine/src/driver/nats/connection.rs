@@ -54,6 +54,14 @@ impl NatsConnection {
         Self { sink: client.clone().into(), has_place: false.into(), client, status, barrier: OnceCell::new(), account }
     }
 
+    fn take_place(&self) -> bool {
+        let mut sink = self.sink.borrow_mut();
+        // The VU has its own rule for yielding. The runtime's would make for smaller writes.
+        let place = unconstrained(poll_fn(|cx| sink.poll_ready_unpin(cx))).now_or_never();
+        self.has_place.set(matches!(place, Some(Ok(()))));
+        self.has_place.get()
+    }
+
     #[cold]
     fn explain(&self, error: &PublishError, bytes: usize) -> Failure {
         if error.kind() == PublishErrorKind::MaxPayloadExceeded { self.too_large(bytes) } else { self.status.loss() }
@@ -119,31 +127,24 @@ impl Connection for NatsConnection {
 
     #[inline(always)]
     fn publish(&self, subject: &Subject, message: Outgoing<'_>) -> impl Future<Output = Result<Option<Ack>, Failure>> {
-        let queued = |sent: Result<(), Failure>| sent.map(|()| None);
         if let Err(lost) = self.status.ensure_open() {
-            return Either::Left(ready(Err(lost))).map(queued);
+            return Either::Left(ready(Err(lost)));
         }
         let has_room = self.has_room() && self.has_place.take();
         let reply = message.envelope.and_then(|envelope| envelope.reply_to.as_deref()).map(Subject::from);
         let (bytes, payload) = (message.payload.as_slice().len(), message.payload.to_short_lived());
         let message = OutboundMessage { subject: subject.clone(), payload, reply, headers: headers_of(&message) };
-        let explained = move |sent: Result<(), _>| sent.map_err(|error| self.explain(&error, bytes));
+        let explained = move |sent: Result<(), _>| sent.map(|()| None).map_err(|error| self.explain(&error, bytes));
         if has_room {
-            Either::Left(ready(explained(self.sink.borrow_mut().start_send_unpin(message)))).map(queued)
+            Either::Left(ready(explained(self.sink.borrow_mut().start_send_unpin(message))))
         } else {
-            Either::Right(Box::pin(self.client.publish_message(message).map(explained))).map(queued)
+            Either::Right(Box::pin(self.client.publish_message(message).map(explained)))
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn has_room(&self) -> bool {
-        if !self.has_place.get() {
-            let mut sink = self.sink.borrow_mut();
-            // The VU has its own rule for yielding. The runtime's would make for smaller writes.
-            let place = unconstrained(poll_fn(|cx| sink.poll_ready_unpin(cx))).now_or_never();
-            self.has_place.set(matches!(place, Some(Ok(()))));
-        }
-        self.has_place.get()
+        self.has_place.get() || self.take_place()
     }
 
     async fn confirm(&self, about: Option<(&Subject, Usage)>) -> Result<(), Failure> {
