@@ -37,10 +37,10 @@ fn step(options: &str, keys: &str) -> String {
     format!("steps: [{{ use: pubsub, with: {{ AT({options}), subject: 'own.${{vu}}', {keys} }} }}]")
 }
 
-fn group(members: u32) -> String {
+fn group(producers: u32, members: u32) -> String {
     format!(
         "scenarios:
-  producers: {{ steps: [{{ use: pubsub, with: {{ AT(), subject: s, {STAMPED} }} }}] }}
+  producers: {{ vus: {producers}, steps: [{{ use: pubsub, with: {{ AT(), subject: s, {STAMPED} }} }}] }}
   consumers: {{ vus: {members}, steps: [{{ use: pubsub, with: {{ AT(), subject: s, subscribe: {{ group: g }} }} }}] }}"
     )
 }
@@ -59,13 +59,13 @@ pub fn all() -> Vec<Race> {
         race("memory, round trip, 1 VU", Memory, GUIDE, "--vus=1", ITERATIONS, Loop(Bare::Memory, 1, 1), 0.62),
         race("memory, round trip, 16 VUs", Memory, GUIDE, "--vus=16", ITERATIONS, Loop(Bare::Memory, 2, 2), 0.5),
         race("memory, producer, 16 VUs", Memory, PRODUCER, "--vus=16", PUBLISHED, Loop(Bare::Memory, 2, 2), 0.8),
-        race("memory, to a group of 8", Memory, &group(8), "--threads=1", RECEIVED, Loop(Bare::Memory, 1, 1), 0.5),
+        race("memory, to a group of 8", Memory, &group(2, 8), "", RECEIVED, Loop(Bare::Memory, 1, 1), 0.5),
         race("NATS, round trip, 4 VUs", Nats, GUIDE, "--vus=4", ITERATIONS, Loop(Bare::Cold, 4, 2), 0.9),
         race("NATS, scope vu, 16 VUs", Nats, &kept, "--vus=16", RECEIVED, Loop(Bare::RoundTrip(Via::Nats), 16, 2), 0.9),
         race("NATS, scope shared, 256 VUs", Nats, &shared, "--vus=256", RECEIVED, Loop(Bare::Shared, 256, 2), 0.6),
         race("NATS, publish", Nats, &flood, "--vus=2", PUBLISHED, Loop(Bare::Publish(Via::Nats), 2, 2), 0.8),
         race("NATS, publish, against Go", Nats, &flood, "--vus=2", PUBLISHED, Go("flood"), 1.0),
-        race("NATS, to a group, against Go", Nats, &group(1), "", RECEIVED, Go("stream"), 0.8),
+        race("NATS, to a group, against Go", Nats, &group(1, 1), "", RECEIVED, Go("stream"), 0.8),
     ];
     for (name, kind, options, via) in [
         ("JetStream", Kind::JetStream, "storage: memory", Via::JetStream),
