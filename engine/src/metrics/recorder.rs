@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
-use std::mem;
 
 use super::interval::FailureTally;
 use super::{CounterId, Distribution, HistogramId, Interval, RateId, Registry, StepId};
@@ -16,7 +15,7 @@ const FILED_AT_ONCE: usize = 32;
 #[derive(Debug)]
 pub struct Recorder {
     counters: Box<[Cell<u64>]>,
-    histograms: Box<[RefCell<Times>]>,
+    histograms: Box<[Times]>,
     failures: RefCell<BTreeMap<(StepId, Cause), FailureTally>>,
     events: RefCell<Vec<String>>,
     /// When the metrics are next to start afresh, and when they last did.
@@ -28,33 +27,33 @@ pub struct Recorder {
 /// A histogram's counts are seldom in the cache, so it is given many times at once, and the waits for memory overlap.
 #[derive(Debug, Default)]
 struct Times {
-    /// Each with how many messages in a row took it, as those of a batch share their time.
-    unfiled: Vec<(u64, u64)>,
-    filed: Distribution,
+    unfiled: [Cell<u64>; FILED_AT_ONCE],
+    in_use: Cell<usize>,
+    filed: RefCell<Distribution>,
 }
 
 impl Times {
     #[inline(always)]
-    fn record(&mut self, nanos: u64) {
-        match self.unfiled.last_mut() {
-            Some((latest, repeats)) if *latest == nanos => *repeats += 1,
-            _ => {
-                self.unfiled.push((nanos, 1));
-                if self.unfiled.len() == FILED_AT_ONCE {
-                    self.file();
-                }
-            }
+    fn record(&self, nanos: u64) {
+        if self.in_use.get() >= FILED_AT_ONCE {
+            self.file();
+        }
+        self.unfiled[self.in_use.get()].set(nanos);
+        self.in_use.update(|in_use| in_use + 1);
+    }
+
+    /// The messages of a batch share their time, which is filed once for all of them.
+    #[cold]
+    fn file(&self) {
+        let mut filed = self.filed.borrow_mut();
+        for same in self.unfiled[..self.in_use.take()].chunk_by(Cell::eq) {
+            filed.record(same[0].get(), same.len() as u64);
         }
     }
 
-    #[inline(never)]
-    fn file(&mut self) {
-        self.unfiled.drain(..).for_each(|(nanos, repeats)| self.filed.record(nanos, repeats));
-    }
-
-    fn take(&mut self) -> Distribution {
+    fn take(&self) -> Distribution {
         self.file();
-        mem::take(&mut self.filed)
+        self.filed.take()
     }
 }
 
@@ -62,7 +61,7 @@ impl Recorder {
     pub fn new(registry: &Registry) -> Self {
         Self {
             counters: (0..registry.counters).map(|_| Cell::default()).collect(),
-            histograms: (0..registry.histograms).map(|_| RefCell::default()).collect(),
+            histograms: (0..registry.histograms).map(|_| Times::default()).collect(),
             failures: RefCell::default(),
             events: RefCell::default(),
             restart_at: Cell::new(Time::NEVER),
@@ -92,7 +91,7 @@ impl Recorder {
 
     #[inline(always)]
     pub fn time(&self, histogram: HistogramId, nanos: u64) {
-        self.histograms[histogram.0 as usize].borrow_mut().record(nanos);
+        self.histograms[histogram.0 as usize].record(nanos);
     }
 
     /// `ticket` is that of the iteration that failed.
@@ -141,7 +140,7 @@ impl Recorder {
     pub fn take(&self) -> Interval {
         Interval {
             counters: self.counters.iter().map(Cell::take).collect(),
-            histograms: self.histograms.iter().map(|times| times.borrow_mut().take()).collect(),
+            histograms: self.histograms.iter().map(Times::take).collect(),
             failures: self.failures.take(),
         }
     }
@@ -164,7 +163,7 @@ mod tests {
         fn repeated_times_all_count_in_their_own_interval(
             intervals in prop::collection::vec(prop::collection::vec(0..3u64, 0..5 * FILED_AT_ONCE), 1..4),
         ) {
-            let mut times = Times::default();
+            let times = Times::default();
             for samples in intervals {
                 let mut one_by_one = Distribution::default();
                 for nanos in samples {
