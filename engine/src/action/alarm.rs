@@ -3,6 +3,7 @@
 //! A wait that is ready at once costs neither a clock reading nor a timer.
 
 use std::future::{pending, poll_fn};
+use std::hint::cold_path;
 use std::pin::Pin;
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
@@ -75,10 +76,15 @@ impl Deadline {
         Self { kind: Wait::Pause, limit: time.since(Time(0)), since: Time(0), quiet_since: Time(0) }
     }
 
-    /// For a wait whose work is ready, and would be even if it were too late.
+    /// For a wait whose work is ready, and would be even if it were too late. Its limit is more than zero.
     #[inline]
     pub fn check(&mut self, leash: &Leash, now: Time) -> Result<(), Expiry> {
         self.touch(now);
+        if self.since == Time::NEVER && leash.ending().is_none() {
+            self.since = now;
+            return Ok(());
+        }
+        cold_path();
         self.next_look(leash.ending(), now).map(drop)
     }
 

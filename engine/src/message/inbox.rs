@@ -1,6 +1,7 @@
 //! The bounded queue between a driver and the step that subscribed.
 
 use std::collections::VecDeque;
+use std::hint::cold_path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll, Waker};
@@ -108,11 +109,25 @@ impl Inbox {
     #[inline(always)]
     pub fn push(&self, message: Message) {
         let is_anothers = matches!((self.0.owner, &message.stamp), (Some(owner), Some(stamp)) if stamp.sender != owner);
+        self.offer(message, !is_anothers);
+    }
+
+    /// For a message that is known to be its [owner](Self::owner)'s.
+    #[inline(always)]
+    pub(crate) fn push_own(&self, message: Message) {
+        self.offer(message, true);
+    }
+
+    #[inline(always)]
+    fn offer(&self, message: Message, is_wanted: bool) {
         let reader = self.with(
             #[inline(always)]
-            |queue| queue.push(message, !is_anothers),
+            |queue| queue.push(message, is_wanted),
         );
-        reader.into_iter().for_each(Waker::wake);
+        if let Some(reader) = reader {
+            cold_path();
+            reader.wake();
+        }
     }
 
     /// Fails the wait for messages that is under way, or else the next one, once it has read what had arrived.
@@ -147,7 +162,7 @@ impl Inbox {
     }
 }
 
-/// Its holder will most likely be done sooner than the kernel could be asked to run someone else.
+/// The lock's holder will most likely be done sooner than the kernel could be asked to run someone else.
 #[cold]
 fn wait_for(queue: &SpinMutex<Queue, Yield>) -> SpinMutexGuard<'_, Queue, Yield> {
     (0..SPINS_BEFORE_YIELDING).take_while(|_| queue.is_locked()).for_each(|_| hint::spin_loop());
@@ -173,7 +188,7 @@ impl Queue {
         self.reader.take()
     }
 
-    #[inline(never)]
+    #[cold]
     fn grow_or_refuse(&mut self, message: Message, is_wanted: bool) -> Option<Waker> {
         let bytes = self.bytes + weight(&message);
         if !is_wanted {
@@ -244,7 +259,7 @@ impl Queue {
                 break;
             }
         }
-        if self.bytes == 0 && self.reserved > IDLE_BYTES {
+        if self.reserved > IDLE_BYTES && self.bytes == 0 {
             self.release();
         }
     }
@@ -287,6 +302,7 @@ impl Queue {
     #[inline(always)]
     pub fn count_dropped(&mut self, mut count: impl FnMut(bool, u64)) {
         if self.dropped != [0; 2] {
+            cold_path();
             [false, true]
                 .into_iter()
                 .zip(mem::take(&mut self.dropped))

@@ -1,6 +1,7 @@
 //! The life of a VU: prepare, wait for the start, iterate, settle.
 
 use std::future::poll_fn;
+use std::hint::cold_path;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
@@ -100,11 +101,15 @@ async fn repeat(crew: &Crew, steps: &mut Steps, vu: &mut Vu) {
         for (index, planned) in pool.steps.iter().enumerate() {
             (vu.step, vu.context.seq) = (index as u32, ticket + 1);
             if !planned.listeners.is_empty() {
+                cold_path();
                 Box::pin(start_listening(steps, &planned.listeners, vu)).await;
             }
             let outcome = match steps[index].run(vu) {
                 Progress::Done(outcome) => outcome,
-                Progress::Waiting(rest) => rest.await,
+                Progress::Waiting(rest) => {
+                    cold_path();
+                    rest.await
+                }
             };
             went = went.max(record(outcome, planned, vu));
             if went == Went::Unfinished || (went != Went::Well && pool.duty == Duty::Before) {
@@ -119,9 +124,11 @@ async fn repeat(crew: &Crew, steps: &mut Steps, vu: &mut Vu) {
         vu.alarm.spent += steps.len() as u64;
         unreachable = if went == Went::Nowhere && crew.pacer.is_free() { unreachable + 1 } else { 0 };
         if unreachable > FAILURES_BEFORE_BACKOFF {
+            cold_path();
             let doubled = Duration::from_millis(1 << (unreachable - FAILURES_BEFORE_BACKOFF).min(7));
             vu.alarm.pause(doubled.min(LONGEST_BACKOFF)).await;
         } else if vu.alarm.spent >= crew.stint.get() {
+            cold_path();
             vu.alarm.spent = 0;
             tokio::task::yield_now().await;
         }
@@ -135,6 +142,7 @@ async fn start_listening(steps: &mut Steps, listeners: &[usize], vu: &mut Vu) {
 }
 
 /// Whether a VU that has been told to end runs another iteration, its last one having gone as `went` says.
+#[cold]
 async fn goes_on(crew: &Crew, steps: &mut Steps, went: Went, vu: &mut Vu) -> bool {
     let Some(ending) = vu.alarm.leash().ending().filter(|ending| Time::now() < ending.cut_at) else { return false };
     match (ending.then, steps.first_mut()) {
@@ -158,10 +166,12 @@ fn record(Outcome { result, rates: [first, second] }: Outcome, step: &PlannedSte
     let result = match result {
         Ok(()) => step.checks.as_ref().map_or(Ok(()), |checks| checks.apply(vu)),
         Err(Halt::Failed(failure)) => {
+            cold_path();
             step.checks.iter().for_each(|checks| checks.fail_all(vu));
             Err(failure)
         }
         Err(Halt::Interrupted) => {
+            cold_path();
             vu.worker.recorder.add(step.interrupted, 1);
             return Went::Unfinished;
         }
@@ -170,6 +180,7 @@ fn record(Outcome { result, rates: [first, second] }: Outcome, step: &PlannedSte
     first.into_iter().chain(second).for_each(|rate| recorder.sample(rate, result.is_err()));
     recorder.add(if result.is_ok() { step.passed } else { step.failed }, 1);
     let Err(failure) = result else { return Went::Well };
+    cold_path();
     let cause = failure.cause();
     vu.fail(failure);
     if cause.is_outage() || cause == Cause::GeneratorLimit { Went::Nowhere } else { Went::Badly }

@@ -72,11 +72,12 @@ impl Dynamic<Bytes> {
 }
 
 /// Out of line, so that a fixed value's user needs no room on its stack for another.
-#[inline(never)]
+#[cold]
 fn render_boxed<T>(template: &Template, parse: Parse<T>, context: &mut Context) -> Result<Box<T>, Failure> {
     render(template, parse, context).map(Box::new)
 }
 
+#[cold]
 fn render<T>(template: &Template, parse: Parse<T>, context: &mut Context) -> Result<T, Failure> {
     parse(&template.render(context)?).map_err(|why| Failure::new(Cause::Template, why))
 }

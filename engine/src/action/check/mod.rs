@@ -79,7 +79,7 @@ impl Checks {
         if self.on_text { self.apply_to_text(vu) } else { self.count(None, vu) }
     }
 
-    #[inline(never)]
+    #[cold]
     fn apply_to_text(&self, vu: &mut Vu) -> Result<(), Failure> {
         let text = self.on.read(&vu.context).inspect_err(|_| self.fail_all(vu))?;
         self.count(Some(&Output { messages: vec![text], ..Output::default() }), vu)

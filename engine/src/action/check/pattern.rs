@@ -15,7 +15,7 @@ use crate::template::{Dynamic, Parse, Readable, Template};
 #[derive(Debug)]
 pub struct Needle {
     finder: Finder<'static>,
-    /// Where to look first, as a test's messages are much alike. It only grows, so threads seldom write to it.
+    /// Where to look first, as a test's messages are much alike. The furthest, so that threads seldom write to it.
     furthest_found: AtomicUsize,
     pub(super) spans_lines: bool,
 }
@@ -37,6 +37,7 @@ impl Needle {
         payload.get(likely..).is_some_and(|rest| is_prefix(rest, self.finder.needle())) || self.search(payload, likely)
     }
 
+    #[inline(never)]
     fn search(&self, payload: &[u8], likely: usize) -> bool {
         let found = self.finder.find(payload);
         if let Some(further) = found.filter(|at| *at > likely) {

@@ -2,6 +2,7 @@
 //! already there. It becomes a future only if one read does not end it.
 
 use std::future::poll_fn;
+use std::hint::cold_path;
 
 use futures_util::FutureExt;
 
@@ -28,6 +29,7 @@ impl<D: Driver> Local<D> {
             match collector.begin(vu) {
                 Ok(()) if collector.skim(inbox, &mut tally.haul, vu) => self.note_handled(held, vu),
                 Ok(()) => {
+                    cold_path();
                     return Progress::waiting(move || async move {
                         let result = self.wait(&mut collector, held, rendered.as_ref(), &mut tally.haul, vu).await;
                         self.conclude(result, held, &tally, vu)

@@ -1,6 +1,7 @@
 //! The wait for `count` matching messages, each of which is timed.
 
 use std::hash::BuildHasher;
+use std::hint::cold_path;
 use std::mem;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
@@ -51,6 +52,7 @@ impl Listener {
             (Some(_), _) => Err(meters.clock_skew),
             (None, None) => Err(meters.unmeasured),
             (None, Some(anchor)) => {
+                cold_path();
                 recorder.add(meters.waiting_time, 1);
                 Ok(anchor)
             }
@@ -58,7 +60,10 @@ impl Listener {
         let handled_at = if self.times_arrivals && message.stamp.is_some() { message.arrived } else { handled_at };
         match start {
             Ok(start) => recorder.time(meters.e2e, handled_at.nanos_since(start)),
-            Err(reason) => recorder.add(reason, 1),
+            Err(reason) => {
+                cold_path();
+                recorder.add(reason, 1)
+            }
         }
         if let Some(consume) = meters.consume {
             recorder.time(consume, handled_at.nanos_since(message.arrived));
@@ -109,7 +114,7 @@ pub struct Collector<'a> {
     deadline: Deadline,
     /// Where the time of a message without a stamp starts, if anywhere.
     anchor: Option<Time>,
-    pub fingerprints: Option<Box<Fingerprints>>,
+    pub fingerprints: Option<&'a mut Fingerprints>,
     kept_bytes: u64,
     /// Messages that were not this iteration's own.
     pub stale: u64,
@@ -220,8 +225,10 @@ impl<'a> Collector<'a> {
             |message| {
                 vu.alarm.spent += 1;
                 if !self.admits(message, now, haul, vu) {
+                    cold_path();
                     message.tag.take().into_iter().for_each(|tag| tag.acknowledge());
                 } else if let Some((work, desk)) = work {
+                    cold_path();
                     desk.take_on(mem::take(message), work.draw(&mut vu.context.random));
                     return false;
                 } else {
@@ -261,6 +268,7 @@ impl<'a> Collector<'a> {
     fn admits(&mut self, message: &mut Message, now: Time, haul: &mut Haul, vu: &Vu) -> bool {
         if let Some(stamp) = message.stamp.as_ref().filter(|_| self.subscribe.from_self) {
             if stamp.iteration != vu.context.iteration as u32 {
+                cold_path();
                 self.stale += 1;
                 return false;
             }
@@ -272,10 +280,12 @@ impl<'a> Collector<'a> {
                 haul.echoed_at = Some(now);
             }
             if let Some(bounce) = message.tag.take_if(|tag| matches!(**tag, Tag::NoResponders)) {
+                cold_path();
                 haul.errand = Some(bounce);
                 return false;
             }
         } else if self.listener.needs_stamps {
+            cold_path();
             self.met_unstamped = true;
             return false;
         } else if let Some(own) = &mut self.fingerprints
@@ -286,6 +296,7 @@ impl<'a> Collector<'a> {
         }
         let matches = self.filter().is_none_or(|filter| filter.is_in(&message.payload));
         if !matches {
+            cold_path();
             let meters = &self.listener.meters;
             meters.flow.inspect(|flow| vu.worker.recorder.add(flow.rejected.of(is_ours(message, vu)), 1));
             vu.worker.recorder.add(meters.rejected, is_measured(message, vu).into());
@@ -309,10 +320,9 @@ impl<'a> Collector<'a> {
             self.listener.measure_leftover(message, self.anchor, handled_at, vu);
         }
         haul.received += 1;
-        match message.tag.take() {
-            Some(tag) if self.listener.replies => haul.errand = Some(tag),
-            Some(tag) => tag.acknowledge(),
-            None => {}
+        if let Some(tag) = message.tag.take() {
+            cold_path();
+            if self.listener.replies { haul.errand = Some(tag) } else { tag.acknowledge() }
         }
         if self.listener.keeps_messages {
             self.kept_bytes += (message.payload.len() + size_of::<Bytes>()) as u64;

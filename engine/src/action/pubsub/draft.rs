@@ -1,5 +1,6 @@
 //! The messages of one batch, made one at a time, each just before it is queued.
 
+use std::hint::cold_path;
 use std::mem;
 
 use super::messages::{Body, Messages};
@@ -39,9 +40,9 @@ impl<'a> Drafts<'a> {
 
     /// The message at `place` in the batch.
     #[inline(always)]
-    pub fn make(&mut self, place: usize, context: &mut Context) -> Result<Draft<'_>, Failure> {
-        let (messages, seq) = (self.messages, context.seq + place as u64);
-        let (payload, stamp_in_payload) = match &messages.bodies[place] {
+    pub fn make(&mut self, place: u64, body: &'a Body, context: &mut Context) -> Result<Draft<'_>, Failure> {
+        let (messages, seq) = (self.messages, context.seq + place);
+        let (payload, stamp_in_payload) = match body {
             Body::Lasting(bytes) => (Payload::Lasting(bytes), false),
             Body::Constant(constant) => (Payload::Constant(constant), false),
             Body::Lines(lines) => (Payload::Constant(&lines[context.ticket as usize % lines.len()]), false),
@@ -54,7 +55,10 @@ impl<'a> Drafts<'a> {
         };
         let envelope = match &messages.labels {
             None => None,
-            Some(labels) => Some(Box::new(numbered(seq, context, |context| labels.render(context, self.inbox))?)),
+            Some(labels) => {
+                cold_path();
+                Some(Box::new(numbered(seq, context, |context| labels.render(context, self.inbox))?))
+            }
         };
         let stamp = Stamp { seq, ..context.stamp() };
         Ok(Draft { payload, stamp, stamp_in_payload, sends_stamp: messages.stamp, at: self.started, envelope })

@@ -1,5 +1,6 @@
 //! One VU's runs of the step: how each begins and ends, and what is settled after the last.
 
+use std::hint::cold_path;
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -41,6 +42,7 @@ impl<D: Driver> Step for Exchange<D> {
         vu.context.seq = vu.context.ticket * local.batch_len + 1;
         vu.output().clear();
         if let Subscribed::Failed(failure) = &held.subscribed {
+            cold_path();
             return Progress::Done(local.conclude(Err(failure.clone().into()), held, &local.tally(), vu));
         }
         if D::IN_PROCESS || (local.messages.is_none() && held.is_listening()) {
@@ -129,9 +131,13 @@ impl<D: Driver> Local<D> {
     ) -> Result<&'a Topic<D>, Failure> {
         let topic = match fixed {
             Some(fixed) => fixed,
-            None => rendered.insert(self.plan.render_topic(&mut vu.context)?),
+            None => {
+                cold_path();
+                rendered.insert(self.plan.render_topic(&mut vu.context)?)
+            }
         };
         if self.wants_fields {
+            cold_path();
             vu.output().fields.push(("subject", Field::Text(topic.as_ref().to_owned().into())));
         }
         Ok(topic)
@@ -151,6 +157,7 @@ impl<D: Driver> Local<D> {
         let (Tally { started, batch, fate, haul }, meters) = (tally, &self.listener.meters);
         held.end_exchange(self);
         if let Some(started) = *started {
+            cold_path();
             vu.output().fields.extend([
                 ("published", Field::Count(if *fate == Fate::Published { batch.messages } else { 0 })),
                 ("received", Field::Count(haul.received)),
@@ -160,6 +167,7 @@ impl<D: Driver> Local<D> {
             ]);
         }
         if let Err(Halt::Failed(failure)) = &result {
+            cold_path();
             vu.worker.recorder.add(meters.errors, failure.cause().is_transport().into());
             vu.output().fields.extend(started.map(|_| ("error", Field::Text(failure.message().to_owned().into()))));
             if let (Some(link), Cause::Timeout | Cause::Unresponsive) = (held.access.link(), failure.cause()) {

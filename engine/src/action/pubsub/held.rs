@@ -136,7 +136,10 @@ impl<D: Driver> Held<D> {
         else {
             return;
         };
-        self.subscribed = Subscribed::No;
+        // Dropping it as a whole would be a call.
+        if let Subscribed::ForOneExchange(subscription) = mem::replace(&mut self.subscribed, Subscribed::No) {
+            drop(subscription);
+        }
         if !inbox.is_blank() {
             local.clear(inbox);
         }
@@ -163,7 +166,7 @@ impl<D: Driver> Held<D> {
 }
 
 impl<D: Driver> Local<D> {
-    #[inline(never)]
+    #[cold]
     fn clear(&self, inbox: &Inbox) {
         inbox.with(|queue| {
             self.listener.meters.count_dropped(queue, &self.dialer.worker.recorder);

@@ -50,9 +50,9 @@ impl Batch {
     }
 }
 
-/// What only some brokers need kept of a batch.
+/// What is to come back for a batch, on the brokers that need it kept.
 #[derive(Default)]
-pub struct Stubs {
+pub struct Awaited {
     pub acks: Option<Box<Acks>>,
     pub fingerprints: Option<Box<Fingerprints>>,
 }
@@ -85,15 +85,15 @@ impl<D: Driver> Line<'_, D> {
         (messages, topic, inbox): (&Messages, &Topic<D>, Option<&Topic<D>>),
         vu: &mut Vu,
         batch: &mut Batch,
-        stubs: &mut Stubs,
+        awaited: &mut Awaited,
     ) -> impl Future<Output = Result<(), Halt>> {
         #[inline(always)]
         async move {
             let mut drafts = self.begin(messages, inbox, vu, batch);
-            for place in 0..messages.bodies.len() {
-                let draft = drafts.make(place, &mut vu.context)?;
+            for (place, body) in (0..).zip(&messages.bodies) {
+                let draft = drafts.make(place, body, &mut vu.context)?;
                 if messages.are_fingerprinted && !draft.stamp_in_payload {
-                    stubs.fingerprints.get_or_insert_default().add(draft.payload.as_slice());
+                    awaited.fingerprints.get_or_insert_default().add(draft.payload.as_slice());
                 }
                 if D::ACKS {
                     draft.count_in(&messages.census);
@@ -104,7 +104,7 @@ impl<D: Driver> Line<'_, D> {
                     None => self.wait_for_room(queueing, vu).await?,
                 };
                 if let (Some(ack), true) = (queued?, D::ACKS) {
-                    let acks = stubs.acks.get_or_insert_with(|| messages.spare_acks.take().unwrap_or_default());
+                    let acks = awaited.acks.get_or_insert_with(|| messages.spare_acks.take().unwrap_or_default());
                     acks.expect(ack, draft.bytes());
                 }
                 batch.add(&draft);
@@ -125,8 +125,8 @@ impl<D: Driver> Line<'_, D> {
         mut on_ack: impl FnMut(Ack),
     ) -> Result<bool, Failure> {
         let (connection, mut drafts) = (&**self.connection, self.begin(messages, inbox, vu, batch));
-        for place in 0..messages.bodies.len() {
-            let draft = drafts.make(place, &mut vu.context)?;
+        for (place, body) in (0..).zip(&messages.bodies) {
+            let draft = drafts.make(place, body, &mut vu.context)?;
             let Some(queued) = connection.publish(topic, draft.outgoing()).now_or_never() else { return Ok(false) };
             if D::ACKS {
                 draft.count_in(&messages.census);

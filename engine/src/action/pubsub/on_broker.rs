@@ -6,7 +6,7 @@ use std::task::Poll;
 use super::collect::{Collector, no_responders};
 use super::confirm::Tally;
 use super::held::{Access, Held, Subscribed};
-use super::line::{Line, Stubs};
+use super::line::{Awaited, Line};
 use super::local::Local;
 use crate::action::{Halt, Vu};
 use crate::driver::Driver;
@@ -42,10 +42,11 @@ impl<D: Driver> Local<D> {
             }
 
             let (mut result, mut question, meters) = (Ok(()), None, &self.listener.meters);
-            let mut stubs = Stubs::default();
+            let mut awaited = Awaited::default();
             if let Some(messages) = &self.messages {
                 question = Some(self.dialer.watchdog.ask());
-                result = line.send((messages, topic, held.extra.reply_inbox()), vu, &mut tally.batch, &mut stubs).await;
+                result =
+                    line.send((messages, topic, held.extra.reply_inbox()), vu, &mut tally.batch, &mut awaited).await;
                 vu.worker.recorder.add(meters.sent.queued, tally.batch.messages);
                 // A service that is slow to reply is no broker that is down.
                 let is_prompt = || held.extra.reply_inbox().is_none() && tally.batch.bytes <= QUICK_TO_ECHO;
@@ -56,11 +57,11 @@ impl<D: Driver> Local<D> {
             }
             if let (Ok(()), Some(inbox), Some(subscribe)) = (&result, &held.inbox, &self.plan.settings.subscribe) {
                 let mut collector = Collector::new(&self.listener, subscribe, self.anchor(&held.subscribed, vu));
-                collector.fingerprints = stubs.fingerprints.take();
+                collector.fingerprints = awaited.fingerprints.as_deref_mut();
                 result = collector.begin(vu).map_err(Halt::from);
                 let collected = poll_fn(|cx| {
                     // The verdicts are heard meanwhile, so that neither they nor the messages are timed late.
-                    if let Some(acks) = stubs.acks.as_mut().filter(|_| D::ACKS)
+                    if let Some(acks) = awaited.acks.as_mut().filter(|_| D::ACKS)
                         && acks.poll(cx, meters, &vu.worker.recorder).is_ready()
                     {
                         self.dialer.note_ack();
@@ -80,7 +81,7 @@ impl<D: Driver> Local<D> {
             // If the confirmation fails too, it has the deeper cause.
             if D::ACKS {
                 tally.fate =
-                    self.hear(&line, &held.extra, result.is_ok(), (&tally.batch, stubs.acks.take()), vu).await?;
+                    self.hear(&line, &held.extra, result.is_ok(), (&tally.batch, awaited.acks.take()), vu).await?;
             } else if self.listener.echo.is_some() {
                 tally.fate = self.confirm(&line, topic, &mut held.extra, tally, vu).await?;
             }

@@ -3,7 +3,7 @@
 use std::mem;
 
 use super::held::Access;
-use super::line::{Batch, Line, Stubs};
+use super::line::{Awaited, Batch, Line};
 use super::local::Local;
 use super::outbox::Outbox;
 use crate::action::{Halt, Vu};
@@ -32,7 +32,7 @@ impl<D: Driver> Local<D> {
             (Line { connection: &connection, link: access.link(), dialer: &self.dialer }, Batch::default());
         let seq = vu.context.seq + number;
         let first = mem::replace(&mut vu.context.seq, seq);
-        let result = line.send((reply, &topic, None), vu, &mut batch, &mut Stubs::default()).await;
+        let result = line.send((reply, &topic, None), vu, &mut batch, &mut Awaited::default()).await;
         vu.context.seq = first;
         result?;
         let Some(outbox) = outbox else { return Ok(line.credit(&topic, &batch, meters)?) };

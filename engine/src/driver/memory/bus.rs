@@ -22,6 +22,7 @@ pub struct Topic(Rc<Route>);
 struct Route {
     text: Arc<str>,
     hash: u64,
+    /// Odd, unless it is [`Topic::PATTERN`].
     key: u32,
     shape: Option<Shape>,
 }
@@ -50,10 +51,12 @@ impl Topic {
 
     #[inline]
     pub fn matches(&self, topic: &Self) -> bool {
-        match self.0.shape {
-            Some(_) => subject::matches(&self.0.text, &topic.0.text),
-            None => self.is(topic),
-        }
+        Rc::ptr_eq(&self.0, &topic.0) || self.matches_text(&topic.0.text)
+    }
+
+    #[cold]
+    fn matches_text(&self, text: &str) -> bool {
+        if self.0.shape.is_some() { subject::matches(&self.0.text, text) } else { *self.0.text == *text }
     }
 
     #[inline(always)]
@@ -113,7 +116,7 @@ impl<K: Clone + Eq + Hash, V: Default> Watched<K, V> {
         outcome
     }
 
-    /// `take` gives whether nothing is left.
+    /// Removes the entry if `take` says that nothing is left.
     fn take_from(&self, key: &K, take: impl FnOnce(&mut V) -> bool) {
         let mut map = self.map.write();
         if let Ok(mut entry) = map.find_entry(hash_of(key), |(known, _)| known == key)
@@ -140,6 +143,7 @@ impl Bus {
         &self.shards[(hash >> 32) as usize % SHARDS]
     }
 
+    #[cold]
     pub fn join(self: &Arc<Self>, topic: &Topic, group: Option<&str>, inbox: &Inbox) -> Membership {
         let seat = self.shard(topic.0.hash).add_to(&topic.0.text, |audience| audience.join(group, inbox));
         if let Some(shape) = &topic.0.shape {
@@ -160,6 +164,7 @@ impl Bus {
         self.deliver_to(subject, hash_of(subject), make, true);
     }
 
+    #[cold]
     fn deliver_by_pattern(&self, topic: &Topic, make: impl Fn() -> Message + Copy, unstamped: bool) -> bool {
         let shapes = self.shapes.map.read();
         let patterns = shapes.iter().filter_map(|(shape, _)| shape.pattern_for(&topic.0.text));

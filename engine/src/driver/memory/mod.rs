@@ -6,12 +6,13 @@ mod own;
 
 use std::cell::RefCell;
 use std::future::{poll_fn, ready};
+use std::hint::cold_path;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Poll;
 
 use bus::{Bus, Membership, Topic};
-use own::{OwnRoutes, Route};
+use own::{OwnRoute, OwnRoutes};
 
 use super::{
     Ack, Bytes, Connection, Driver, Failure, Feature, Inbox, Lifetime, Message, Outgoing, Payload, Problem, Settings,
@@ -71,7 +72,7 @@ pub struct Port {
 
 #[derive(Debug)]
 pub struct Subscription {
-    _own: Option<Rc<Route>>,
+    _own: Option<Rc<OwnRoute>>,
     _on_bus: Option<Box<Membership>>,
 }
 
@@ -98,6 +99,7 @@ impl Connection for Port {
         let stamp = stamp.copied();
         let message = move || Message::new(payload.to_bytes(), stamp, at);
         if let Some(reply_to) = envelope.and_then(|envelope| envelope.reply_to.as_ref()) {
+            cold_path();
             let is_heard = bus.deliver(topic, move || message().replying_to(reply_to.clone()), stamp.is_none());
             if let (false, Some((inbox, request))) = (is_heard, reply::split(reply_to)) {
                 bus.deliver_exactly(inbox, move || Message::no_responders(request, at));
@@ -105,6 +107,7 @@ impl Connection for Port {
         } else if let Some((inbox, request)) =
             (envelope.is_some() || stamp.is_none()).then(|| answered_by(topic)).flatten()
         {
+            cold_path();
             bus.deliver_exactly(inbox, move || Message::new(payload.to_bytes(), Some(request), at));
         } else if let Some(stamp) = stamp {
             let stamped = move |payload| Message::new(payload, Some(stamp), at);
@@ -114,8 +117,8 @@ impl Connection for Port {
                 // Bytes that may come of either arm would go by way of the stack, and reading them back stalls.
                 #[inline(always)]
                 |inbox| match payload {
-                    Payload::Lasting(bytes) => inbox.push(stamped(Bytes::from_static(bytes))),
-                    _ => inbox.push(stamped(payload.to_bytes())),
+                    Payload::Lasting(bytes) => inbox.push_own(stamped(Bytes::from_static(bytes))),
+                    _ => inbox.push_own(stamped(payload.to_bytes())),
                 },
             );
         } else {

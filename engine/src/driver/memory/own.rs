@@ -10,38 +10,40 @@ use crate::message::Inbox;
 #[derive(Debug, Default)]
 pub struct OwnRoutes {
     /// In the order of their patterns' [keys](Topic::key), which puts the wildcards first. One that has ended stays
-    /// until its room is needed, as its step is likely to subscribe in just the same way again.
-    routes: Vec<(u32, Rc<Route>)>,
+    /// until its room is needed.
+    routes: Vec<(u32, Rc<OwnRoute>)>,
+    /// Its step is likely to subscribe in just the same way again.
     newest: usize,
 }
 
 /// It ends when its subscriber drops it.
 #[derive(Debug)]
-pub struct Route {
+pub struct OwnRoute {
     pattern: Topic,
     inbox: Inbox,
 }
 
 #[inline(always)]
-fn has_ended(route: &Rc<Route>) -> bool {
+fn has_ended(route: &Rc<OwnRoute>) -> bool {
     Rc::strong_count(route) == 1
 }
 
 impl OwnRoutes {
     #[inline(always)]
-    pub fn add(&mut self, pattern: &Topic, inbox: &Inbox) -> Rc<Route> {
+    pub fn add(&mut self, pattern: &Topic, inbox: &Inbox) -> Rc<OwnRoute> {
         match self.routes.get(self.newest) {
             Some((_, route)) if route.inbox == *inbox && route.pattern.is(pattern) => route.clone(),
             _ => self.insert(pattern, inbox),
         }
     }
 
-    fn insert(&mut self, pattern: &Topic, inbox: &Inbox) -> Rc<Route> {
+    #[cold]
+    fn insert(&mut self, pattern: &Topic, inbox: &Inbox) -> Rc<OwnRoute> {
         if self.routes.len() == self.routes.capacity() {
             self.routes.retain(|(_, route)| !has_ended(route));
             self.routes.reserve_exact(self.routes.len().max(1));
         }
-        let route = Rc::new(Route { pattern: pattern.clone(), inbox: inbox.clone() });
+        let route = Rc::new(OwnRoute { pattern: pattern.clone(), inbox: inbox.clone() });
         self.newest = self.routes.partition_point(|(key, _)| *key <= pattern.key());
         self.routes.insert(self.newest, (pattern.key(), route.clone()));
         route
