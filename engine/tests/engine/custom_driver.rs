@@ -10,11 +10,12 @@ use perfscale_engine::{Catalogue, Input, Options, Plan, Run};
 static NOTED: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
 
 /// Accepts everything, takes its time over the tenth message, and has a bug.
-struct Sink<const IN_PROCESS: bool>;
+struct Sink<const IN_PROCESS: bool, const ACKS: bool>;
 
-impl<const IN_PROCESS: bool> Driver for Sink<IN_PROCESS> {
+impl<const IN_PROCESS: bool, const ACKS: bool> Driver for Sink<IN_PROCESS, ACKS> {
     const NAME: &str = "sink";
     const IN_PROCESS: bool = IN_PROCESS;
+    const ACKS: bool = ACKS;
     type Subject = String;
     type Connection = Self;
 
@@ -35,7 +36,7 @@ impl<const IN_PROCESS: bool> Driver for Sink<IN_PROCESS> {
     }
 }
 
-impl<const IN_PROCESS: bool> Connection for Sink<IN_PROCESS> {
+impl<const IN_PROCESS: bool, const ACKS: bool> Connection for Sink<IN_PROCESS, ACKS> {
     type Subject = String;
     type Subscription = ();
 
@@ -50,7 +51,7 @@ impl<const IN_PROCESS: bool> Connection for Sink<IN_PROCESS> {
             tokio::task::yield_now().await;
         }
         NOTED.lock().unwrap().extend((subject == "noted").then(|| payload.to_vec()));
-        Ok(None)
+        Ok(ACKS.then(|| -> Ack { Box::pin(async { Ok(()) }) }))
     }
 
     fn has_room(&self) -> bool {
@@ -67,12 +68,12 @@ impl<const IN_PROCESS: bool> Connection for Sink<IN_PROCESS> {
 }
 
 fn run<const IN_PROCESS: bool>(load: &str) -> Summary {
-    run_with::<IN_PROCESS>(load, "subject: s, publish: '${seq}'")
+    run_with::<IN_PROCESS, false>(load, "subject: s, publish: '${seq}'")
 }
 
-fn run_with<const IN_PROCESS: bool>(load: &str, keys: &str) -> Summary {
+fn run_with<const IN_PROCESS: bool, const ACKS: bool>(load: &str, keys: &str) -> Summary {
     let input = Input::from_yaml(format!("{load}\nsteps: [{{ use: pubsub, with: {{ driver: sink, {keys} }} }}]"));
-    let plan = Plan::load_with(&input, &Catalogue::default().with_driver::<Sink<IN_PROCESS>>()).unwrap();
+    let plan = Plan::load_with(&input, &Catalogue::default().with_driver::<Sink<IN_PROCESS, ACKS>>()).unwrap();
     Run::start(plan, Options::default()).unwrap().wait().unwrap()
 }
 
@@ -95,13 +96,16 @@ fn in_process_a_publish_that_waits_fails_and_is_not_counted() {
 
 #[test]
 fn a_pipelined_message_that_has_to_wait_is_sent_once_and_unchanged() {
-    let [confirmed, pipelined] = ["message", "none"].map(|flush| {
+    fn sent<const ACKS: bool>(flush: &str) -> Vec<Vec<u8>> {
         let keys = format!("scope: vu, flush: {flush}, subject: noted, publish: '${{seq}} ${{uuid}}'");
-        let summary = run_with::<false>("iterations: 12\nseed: 1", &keys);
-        assert_eq!(summary.metrics["pubsub_msgs_published"].count(), 12);
+        let summary = run_with::<false, ACKS>("iterations: 12\nseed: 1", &keys);
+        assert_eq!((summary.metrics["pubsub_msgs_published"].count(), summary.errors.len()), (12, 0));
         std::mem::take(&mut *NOTED.lock().unwrap())
-    });
-    assert_eq!((confirmed.len(), &confirmed), (12, &pipelined));
+    }
+    let confirmed = sent::<false>("message");
+    assert_eq!(confirmed.len(), 12);
+    assert_eq!(sent::<false>("none"), confirmed);
+    assert_eq!(sent::<true>("none"), confirmed);
 }
 
 #[test]
